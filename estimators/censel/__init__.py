@@ -1,0 +1,1 @@
+"""Regression for censored outcomes and selected samples."""

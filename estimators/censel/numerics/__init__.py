@@ -1,0 +1,1 @@
+"""Compiled kernels and solvers: arrays in, arrays out."""
