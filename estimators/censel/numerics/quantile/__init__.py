@@ -1,0 +1,1 @@
+"""Quantile regression and Powell's censored version of it, on one solver."""

@@ -1,0 +1,190 @@
+"""The check loss as a sum of piecewise linear rows.
+
+As its index z = x'b rises, a row's loss passes through four pieces:
+
+    piece   0          1                2                3
+    z       < lower    up to outcome    up to upper      > upper
+    slope   0          -fall            +rise            0
+
+The kink at the outcome is convex and those at the limits are concave, so a
+minimum is always found at a vertex: a fit through as many outcomes as there
+are terms. A row censored at a limit has no slope, and no second kink, on that
+side. Without limits the problem is convex.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from censel.numerics.arrays import Array, Integers
+from censel.numerics.jit import inlined, kernel, summing_kernel
+
+# Outcomes move by this share of their spread, so that tied rows are met one at a time.
+JITTER = 1e-9
+# Slopes change by this share, so that one of several equal minima is lowest whatever the path.
+TILT = 1e-9
+BLOCK = 1024
+# Steps of this size round the 64-bit integers spread as evenly as steps can.
+GOLDEN_TURN = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Problem(NamedTuple):
+    """Rows of positive weight. The weights sum to one, and ``linear``'b is added to their loss."""
+
+    design: Array  # (terms, rows)
+    lower: Array
+    outcome: Array
+    upper: Array
+    fall: Array
+    rise: Array
+    weights: Array
+    lengths: Array  # of each row of the design
+    linear: Array
+
+
+@inlined
+def uniform(counter: int) -> float:
+    """A fixed pseudo-random number in (0, 1) for each counter, by the SplitMix64 mixer."""
+    bits = np.uint64(counter + 1) * GOLDEN_TURN
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float(np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@inlined
+def piece_at(index: float, lower: float, outcome: float, upper: float) -> int:
+    return (index > lower) + (index > outcome) + (index > upper)
+
+
+@inlined
+def slope_on(piece: int, fall: float, rise: float) -> float:
+    return (rise if piece == 2 else 0.0) - (fall if piece == 1 else 0.0)
+
+
+@inlined
+def row_loss(index: float, lower: float, outcome: float, upper: float, fall: float, rise: float) -> float:
+    """A row's loss less its loss at index 0, so that a huge outcome does not drown the other rows."""
+    under = min(max(index, lower), outcome) - min(max(0.0, lower), outcome)
+    over = min(max(index, outcome), upper) - min(max(0.0, outcome), upper)
+    return rise * over - fall * under
+
+
+@summing_kernel
+def total_loss(problem: Problem, index: Array) -> float:
+    _, lower, outcome, upper, fall, rise, _, _, _ = problem
+    total = 0.0
+    for i in range(index.size):
+        total += row_loss(index[i], lower[i], outcome[i], upper[i], fall[i], rise[i])
+    return total
+
+
+@kernel
+def project(design: Array, b: Array, index: Array) -> None:
+    """Set ``index`` to x'b, four terms to a pass over a block that stays in cache."""
+    terms, rows = design.shape
+    grouped = terms - terms % 4
+    for first in range(0, rows, BLOCK):
+        block = range(np.uint64(first), np.uint64(min(first + BLOCK, rows)))
+        for i in block:
+            index[i] = 0.0
+        for j in range(0, grouped, 4):
+            b0, b1, b2, b3 = b[j], b[j + 1], b[j + 2], b[j + 3]
+            for i in block:
+                index[i] += b0 * design[j, i] + b1 * design[j + 1, i] + b2 * design[j + 2, i] + b3 * design[j + 3, i]
+        for j in range(grouped, terms):
+            b0 = b[j]
+            for i in block:
+                index[i] += b0 * design[j, i]
+
+
+@summing_kernel
+def add_block(design: Array, first: int, multiples: Array, total: Array) -> None:
+    """Add to ``total`` a multiple of each row of the design from ``first`` on, while both last."""
+    terms, rows = design.shape
+    for j in range(terms):
+        subtotal = 0.0
+        for i in range(np.uint64(min(multiples.size, rows - first))):
+            subtotal += design[j, np.uint64(first) + i] * multiples[i]
+        total[j] += subtotal
+
+
+@kernel
+def add_rows(design: Array, multiples: Array, total: Array) -> None:
+    for first in range(0, multiples.size, BLOCK):
+        add_block(design, first, multiples[first : first + BLOCK], total)
+
+
+@kernel
+def copy_into(target: Array, source: Array) -> None:
+    """Slice assignment, which numba is slow to compile."""
+    for i in range(source.size):
+        target[i] = source[i]
+
+
+@kernel
+def subset(problem: Problem, rows: Integers, inflation: Array, linear: Array) -> Problem:
+    """Some rows of a problem, each counted ``inflation`` times."""
+    design = np.empty((linear.size, rows.size))
+    for j in range(linear.size):
+        for i in range(rows.size):
+            design[j, i] = problem.design[j, rows[i]]
+    table = np.empty((7, rows.size))
+    part = Problem(design, table[0], table[1], table[2], table[3], table[4], table[5], table[6], linear)
+    for i in range(rows.size):
+        row = rows[i]
+        part.lower[i], part.outcome[i], part.upper[i] = problem.lower[row], problem.outcome[row], problem.upper[row]
+        part.fall[i], part.rise[i] = inflation[i] * problem.fall[row], inflation[i] * problem.rise[row]
+        part.weights[i], part.lengths[i] = inflation[i] * problem.weights[row], problem.lengths[row]
+    return part
+
+
+@kernel
+def fill_plain(problem: Problem, outcome: Array, tau: float, spread: float) -> None:
+    design, lower, jittered, upper, fall, rise, weights, lengths, _ = problem
+    terms, rows = design.shape
+    for first in range(0, rows, BLOCK):
+        block = range(np.uint64(first), np.uint64(min(first + BLOCK, rows)))
+        for i in block:
+            lower[i], upper[i], lengths[i], rise[i] = -np.inf, np.inf, 0.0, 0.0
+        for j in range(terms):
+            # The tilt depends on a row's values and not its place, so weights act as repeated rows do.
+            loading = TILT * (0.5 + uniform(j))
+            for i in block:
+                lengths[i] += design[j, i] ** 2
+                rise[i] += loading * design[j, i]
+        for i in block:
+            lengths[i], tilt = np.sqrt(lengths[i]), rise[i]
+            fall[i], rise[i] = weights[i] * tau * (1 - tilt), weights[i] * (1 - tau) * (1 + tilt)
+    for row in range(rows):
+        jittered[row] = outcome[row] + jitter_width(outcome[row], spread) * (uniform(row) - 0.5)
+
+
+@inlined
+def jitter_width(value: float, spread: float) -> float:
+    """Wide enough to outlast rounding when values are far from zero."""
+    return JITTER * spread + 1e-14 * abs(value)
+
+
+@kernel
+def impose_limits(problem: Problem, outcome: Array, lower: Array, upper: Array, spread: float) -> None:
+    """Turn a plain problem into Powell's, in place."""
+    for i in range(outcome.size):
+        # Limits move outwards, so that a fit lying along one still feels the uncensored rows.
+        margin = 2 * jitter_width(outcome[i], spread)
+        if outcome[i] > lower[i]:
+            problem.lower[i] = lower[i] - margin
+        else:
+            problem.fall[i] = 0.0
+        if outcome[i] < upper[i]:
+            problem.upper[i] = upper[i] + margin
+        else:
+            problem.rise[i] = 0.0
+
+
+def plain_problem(design: Array, outcome: Array, weights: Array, tau: float, spread: float) -> Problem:
+    """Quantile regression that ignores any limits."""
+    lower, jittered, upper, fall, rise, lengths = np.empty((6, outcome.size))
+    shares = weights / weights.sum()
+    problem = Problem(design, lower, jittered, upper, fall, rise, shares, lengths, np.zeros(len(design)))
+    fill_plain(problem, outcome, tau, spread)
+    return problem
