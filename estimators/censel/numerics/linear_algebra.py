@@ -1,0 +1,90 @@
+"""Whitening, rank and least squares, for matrices laid out as (terms, rows)."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from censel.numerics.arrays import Array
+
+CHUNK_CELLS = 32_768
+# A Cholesky factor squares the condition number, so below this pivot the columns are factored directly.
+TRUSTED_PIVOT = 1e-3
+COLLINEAR = 1e-7
+ROUNDING = 1e-13
+
+
+def row_chunks(rows: int, lines: int, least: int = 1024) -> list[slice]:
+    """Slices of rows, each small enough that work on ``lines`` values a row stays in cache."""
+    size = max(least, CHUNK_CELLS // max(lines, 1))
+    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def weighted_gram(matrix: Array, weights: Array) -> Array:
+    """The sum over rows of weight * x x', for weights that are not negative."""
+    gram = np.zeros((len(matrix), len(matrix)))
+    roots = np.sqrt(weights)
+    for chunk in row_chunks(len(weights), len(matrix)):
+        scaled = matrix[:, chunk] * roots[chunk]
+        gram += scaled @ scaled.T
+    return gram
+
+
+def whiten(matrix: Array, gram: Array, offsets: Array) -> tuple[list[int], Array]:
+    """Overwrite the leading lines with orthogonal ones of mean square 1 that span the same space.
+
+    ``gram`` is the lines' mean cross product, and ``offsets`` what centring took from each.
+    A line that depends on earlier ones is left out. Returns the lines kept, and
+    the transform that was applied to them.
+    """
+    terms, rows = matrix.shape
+    sizes = np.sqrt(np.diag(gram))
+    root, failed = lapack.dpotrf(gram, lower=False)
+    floors = np.maximum(COLLINEAR * sizes, ROUNDING * np.abs(offsets))
+    kept = list(range(terms))
+    if failed or np.any(np.diag(root) <= np.maximum(TRUSTED_PIVOT * sizes, floors)):
+        root = np.zeros((0, terms))
+        for chunk in row_chunks(rows, terms, least=8 * terms):
+            root = np.linalg.qr(np.vstack([root, matrix[:, chunk].T]), mode="r")
+        root = root / np.sqrt(rows)
+        kept = independent_columns(root, floors)
+        root = np.linalg.qr(root[:, kept], mode="r")
+        root = root * np.sign(np.diag(root))[:, None]
+    transform = np.zeros((len(kept), terms))
+    if kept:
+        transform[:, kept] = lapack.dtrtri(root, lower=False)[0].T
+    for chunk in row_chunks(rows, terms):
+        matrix[: len(kept), chunk] = transform @ matrix[:, chunk]
+    return kept, transform[:, kept]
+
+
+def independent_columns(columns: Array, floors: Array) -> list[int]:
+    """The columns, in order, whose distance from the span of those kept before exceeds their floor."""
+    kept: list[int] = []
+    basis = np.zeros((min(columns.shape), len(columns)))
+    for position, column in enumerate(columns.T):
+        earlier = basis[: len(kept)]
+        for _ in range(2):
+            column = column - (earlier @ column) @ earlier
+        distance = np.linalg.norm(column)
+        if distance > floors[position] and len(kept) < len(basis):
+            basis[len(kept)] = column / distance
+            kept.append(position)
+    return kept
+
+
+def inverse_or_none(gram: Array) -> Array | None:
+    """The inverse of a well-scaled symmetric matrix, or None unless it is clearly positive definite."""
+    root, failed = lapack.dpotrf(gram, lower=False)
+    if failed or not (root.diagonal() ** 2 > 1e-12 * gram.diagonal()).all():
+        return None
+    inverse_root: Array = lapack.dtrtri(root, lower=False)[0]
+    return inverse_root @ inverse_root.T
+
+
+def square_root(covariance: Array) -> Array:
+    """A matrix R with R R' = covariance, which may be singular and badly scaled."""
+    scales = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
+    safe = np.where(scales > 0, scales, 1.0)
+    variances, axes = np.linalg.eigh(covariance / safe / safe[:, None])
+    real = variances > 1e-13 * variances[-1]
+    root: Array = scales[:, None] * axes[:, real] * np.sqrt(variances[real])
+    return root
