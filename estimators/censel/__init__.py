@@ -1,1 +1,23 @@
 """Regression for censored outcomes and selected samples."""
+
+from censel.data.sample import Weights as Weights
+from censel.errors import CenselError as CenselError
+from censel.errors import DataError as DataError
+from censel.errors import EstimationError as EstimationError
+from censel.errors import LimitError as LimitError
+from censel.errors import SpecError as SpecError
+from censel.fit_result import FitResult as FitResult
+from censel.fit_spec import FitSpec as FitSpec
+from censel.fitting import fit as fit
+from censel.fitting import plan_fit as plan_fit
+from censel.fitting import predict as predict
+from censel.inference.fitted_model import FittedModel as FittedModel
+from censel.inference.options import CurveRequest as CurveRequest
+from censel.inference.options import EffectRequest as EffectRequest
+from censel.inference.options import Inference as Inference
+from censel.inference.prediction import PredictionResult as PredictionResult
+from censel.inference.prediction import PredictionSpec as PredictionSpec
+from censel.inference.prediction import predict_table as predict_table
+from censel.models.registry import *  # noqa: F403 (registering a model exports it)
+from censel.warming import kernels_cached as kernels_cached
+from censel.warming import warm_up as warm_up

@@ -28,7 +28,11 @@ class Numbers:
         return np.isnan(self.values)
 
     def take(self, rows: Selector) -> "Numbers":
-        return replace(self, values=self.values[rows])
+        return Numbers(self.values[rows], self.is_boolean)
+
+    def is_binary(self) -> bool:
+        """Whether every value present is 0 or 1. Most other columns show it in their first rows."""
+        return not any((np.abs(part * (part - 1)) > 0).any() for part in (self.values[:64], self.values))
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,10 @@ class Labels:
 
     def take(self, rows: Selector) -> "Labels":
         return replace(self, codes=self.codes[rows])
+
+    def code_of(self, level: str) -> int:
+        """A level's position, or a code that no row has."""
+        return self.levels.index(level) if level in self.levels else -2
 
 
 Column = Numbers | Labels

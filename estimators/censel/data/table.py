@@ -10,6 +10,7 @@ import pyarrow as pa
 from censel.data.columns import Column, Numbers, column_from_arrow, column_from_cells
 from censel.errors import DataError, FieldPath, LimitError, quoted, suggestion
 from censel.limits import MAX_COLUMNS, MAX_ROWS
+from censel.numerics.arrays import Array
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +50,17 @@ class Table:
                 )
             self._loaded[name] = self._load(name)
         return self._loaded[name]
+
+    def with_numbers(self, columns: Mapping[str, Array]) -> "Table":
+        """A table with further numeric columns."""
+        return Table(
+            dict.fromkeys([*self.names, *columns], self.rows),
+            lambda name: Numbers(columns[name]) if name in columns else self.column(name, ("data",)),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A plan that goes to another worker takes along only the columns that it has used.
+        return {**vars(self), "names": tuple(self._loaded), "_load": None}
 
 
 def as_table(data: TableLike) -> Table:

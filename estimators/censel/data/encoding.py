@@ -1,0 +1,184 @@
+"""From a formula's terms and its variables' levels to named columns."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations, product
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+
+from censel.data.columns import Labels
+from censel.data.formula import Factor, Formula, Term
+from censel.data.frame import LARGEST_VALUE, Frame
+from censel.data.levels import is_categorical, level_number, levels_present
+from censel.errors import DataError, LimitError, SpecError, quoted, suggestion
+from censel.limits import MAX_TERMS
+from censel.numerics import jets
+from censel.numerics.arrays import Array, Mask
+from censel.numerics.jets import Jet
+
+Categories = Mapping[str, Sequence[str]]
+"""The levels of each categorical factor, by the factor's name."""
+
+
+class Piece(NamedTuple):
+    """One column of a factor: its values, a level's indicator, or a segment of a spline."""
+
+    name: str
+    factor: Factor
+    level: str | None = None
+    segment: int | None = None
+
+
+@dataclass(frozen=True)
+class Regressor:
+    """A column of the design: the product of its pieces."""
+
+    pieces: tuple[Piece, ...]
+
+    @property
+    def name(self) -> str:
+        return ":".join(piece.name for piece in self.pieces) or "Intercept"
+
+    @property
+    def variables(self) -> set[str]:
+        return {column for piece in self.pieces for column in piece.factor.columns}
+
+
+class Encoding:
+    """Treatment coding, with just enough levels left out that no term repeats what earlier ones span."""
+
+    def __init__(self, formula: Formula, categories: Categories) -> None:
+        self.formula = formula
+        self.categories = categories
+        self.regressors: list[Regressor] = []
+        spanned: set[frozenset[str]] = set()
+        for term in formula.terms:
+            for choices in self._codings(term, spanned):
+                if len(self.regressors) + math.prod(map(len, choices)) > MAX_TERMS:
+                    raise LimitError(
+                        "too_many_terms",
+                        formula.field,
+                        f"With its levels the formula expands to more than {MAX_TERMS:,} terms. "
+                        "Merge levels or remove interactions.",
+                    )
+                # The first factor varies fastest, as in R and formulaic.
+                self.regressors += [Regressor(pieces[::-1]) for pieces in product(*reversed(choices))]
+        self.names = [regressor.name for regressor in self.regressors]
+        if len(set(self.names)) < len(self.names):
+            name = Counter(self.names).most_common(1)[0][0]
+            raise SpecError("duplicate_term", formula.field, f"Two terms are named {quoted(name)}. Rename the column.")
+
+    def _codings(self, term: Term, spanned: set[frozenset[str]]) -> Iterator[list[list[Piece]]]:
+        """The blocks of columns that a term adds, each as the pieces that its factors offer."""
+        numeric = frozenset(factor.name for factor in term if factor.name not in self.categories)
+        categorical = [factor.name for factor in term if factor.name in self.categories]
+        # Each block maps its categorical factors to whether they keep every level.
+        blocks: list[dict[str, bool]] = []
+        for size in range(len(categorical) + 1):
+            for subset in combinations(categorical, size):
+                if numeric.union(subset) not in spanned:
+                    spanned.add(numeric.union(subset))
+                    _absorb(blocks, dict.fromkeys(subset, False))
+        for block in blocks:
+            yield [self._pieces(f, block.get(f.name, False)) for f in term if f.name in block or f.name in numeric]
+
+    def _pieces(self, factor: Factor, every_level: bool) -> list[Piece]:
+        if factor.name in self.categories:
+            levels = self.categories[factor.name]
+            if every_level:
+                return [Piece(f"{factor.name}[{level}]", factor, level) for level in levels]
+            reference = self.reference(factor)
+            return [Piece(f"{factor.name}[T.{level}]", factor, level) for level in levels if level != reference]
+        if factor.knots:
+            return [Piece(f"{factor.name}[{i + 1}]", factor, segment=i) for i in range(len(factor.knots) + 1)]
+        return [Piece(factor.name, factor)]
+
+    def reference(self, factor: Factor) -> str:
+        levels = self.categories[factor.name]
+        if factor.reference is None:
+            return levels[0]
+        if factor.reference not in levels:
+            raise DataError(
+                "unknown_level",
+                self.formula.field,
+                f"None of this equation's rows has the reference level {quoted(factor.reference)} of "
+                f"{quoted(factor.columns[0])}. {suggestion(factor.reference, levels)}",
+            )
+        return factor.reference
+
+    def categorical_factors(self) -> list[Factor]:
+        return [factor for factor in self.formula.factors if factor.name in self.categories]
+
+    def columns(self, frame: Frame, regressors: Iterable[Regressor]) -> Iterator[Jet]:
+        """The regressors' values, one after another. A column that does not vary is a scalar."""
+        evaluated: dict[str, Jet] = {}
+
+        def values(piece: Piece) -> Jet:
+            factor = piece.factor
+            if piece.level is not None:
+                return Jet(frame.equals(factor.columns[0], piece.level))
+            if factor.name not in evaluated:
+                evaluated[factor.name] = frame.evaluate(factor.expression, self.formula.field)
+            if piece.segment is None:
+                return evaluated[factor.name]
+            low, high = (-np.inf, *factor.knots, np.inf)[piece.segment : piece.segment + 2]
+            return jets.clip(evaluated[factor.name], low, high) - (low if piece.segment else 0.0)
+
+        for regressor in regressors:
+            if len(regressor.pieces) == 1:
+                yield values(regressor.pieces[0])
+                continue
+            with np.errstate(all="ignore"):
+                interaction = reduce(mul, map(values, regressor.pieces), Jet(1.0))
+            yield interaction
+
+    def matrix(self, frame: Frame, regressors: Sequence[Regressor]) -> Array:
+        matrix = np.empty((len(regressors), frame.size))
+        for line, column in zip(matrix, self.columns(frame, regressors), strict=True):
+            line[:] = column.value
+        return matrix
+
+    def check_defined(self, frame: Frame) -> None:
+        """Refuse the first factor that is not a usable number on every row."""
+        for factor in self.formula.factors:
+            if factor.name not in self.categories:
+                bad = ~(np.abs(frame.evaluate(factor.expression, self.formula.field).value) < LARGEST_VALUE)
+                if bad.any():
+                    frame.refuse_undefined(factor.expression, self.formula.field, bad)
+
+    def unseen(self, frame: Frame, factor: Factor) -> Mask:
+        """The rows that have a level of this factor for which there is no coefficient."""
+        column, levels = frame.column(factor.columns[0], self.formula.field), self.categories[factor.name]
+        if isinstance(column, Labels):
+            known = np.isin(column.codes, [column.code_of(level) for level in levels])
+        else:
+            known = np.isin(column.values, [level_number(level) for level in levels])
+        return ~known & ~column.missing()
+
+
+def _absorb(blocks: list[dict[str, bool]], block: dict[str, bool]) -> None:
+    """Add a block. One that is an earlier block times a factor's contrasts merges with it, keeping every level."""
+    for earlier in blocks:
+        if len(earlier) + 1 == len(block) and earlier.items() <= block.items():
+            (extra,) = block.keys() - earlier.keys()
+            if not block[extra]:
+                blocks.remove(earlier)
+                _absorb(blocks, {**block, extra: True})
+                return
+    blocks.append(block)
+
+
+def find_categories(formula: Formula, frame: Frame) -> dict[str, tuple[str, ...]]:
+    """The levels that the formula's categorical factors take on these rows."""
+    categories = {}
+    for factor in formula.factors:
+        if factor.is_bare:
+            name = factor.columns[0]
+            if factor.is_category or is_categorical(name, frame.table.column(name, formula.field), formula.field):
+                categories[factor.name] = levels_present(name, frame.column(name), formula.field)
+    return categories

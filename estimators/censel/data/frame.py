@@ -1,0 +1,178 @@
+"""Some rows of a table, on which expressions are evaluated, perhaps with variables set to other values."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn, cast
+
+import numpy as np
+
+from censel.data.columns import Column, Labels, Numbers, number_label
+from censel.data.levels import level_number, refuse_as_numbers
+from censel.data.syntax import Call, Chain, Expression, Name, Negation, Number, Text, label, walk
+from censel.data.table import Table
+from censel.errors import DataError, FieldPath, quoted
+from censel.numerics import jets
+from censel.numerics.arrays import Array, Integers, Mask
+from censel.numerics.jets import Jet
+
+LARGEST_VALUE = 1e100
+ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "**": operator.pow}
+COMPARISONS = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
+FUNCTIONS: dict[str, Callable[[Jet], Jet]] = {
+    "I": jets.lift, "log": jets.log, "log1p": jets.log1p, "exp": jets.exp, "sqrt": jets.sqrt,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a variable is set to: a number, and for a discrete variable the share of each level."""
+
+    number: Jet
+    shares: Mapping[str, float] | None = None
+
+
+class Frame:
+    def __init__(
+        self, table: Table, rows: Integers | slice | None = None, settings: Mapping[str, Setting] | None = None
+    ) -> None:
+        self.table = table
+        self._rows = slice(0, table.rows) if rows is None else rows
+        self._settings = settings or {}
+        self._columns: dict[str, Column] = {}
+        self.size = self._rows.stop - self._rows.start if isinstance(self._rows, slice) else len(self._rows)
+
+    @property
+    def rows(self) -> Integers:
+        """Positions in the table."""
+        return np.arange(self._rows.start, self._rows.stop) if isinstance(self._rows, slice) else self._rows
+
+    def take(self, rows: Integers | slice) -> "Frame":
+        """Some of the rows. A slice must have its start and stop."""
+        if not isinstance(self._rows, slice):
+            return Frame(self.table, self._rows[rows], self._settings)
+        start = self._rows.start
+        shifted = slice(start + rows.start, start + rows.stop) if isinstance(rows, slice) else rows + start
+        return Frame(self.table, shifted, self._settings)
+
+    def where(self, chosen: Mask) -> "Frame":
+        return self if chosen.all() else self.take(np.flatnonzero(chosen))
+
+    def setting(self, settings: Mapping[str, Setting]) -> "Frame":
+        frame = Frame(self.table, self._rows, {**self._settings, **settings})
+        frame._columns = self._columns
+        return frame
+
+    def row_number(self, flagged: Mask) -> int:
+        """The first flagged row as the caller counts rows, from 1."""
+        return int(self.rows[np.argmax(flagged)]) + 1
+
+    def column(self, name: str, field: FieldPath = ("data",)) -> Column:
+        if name not in self._columns:
+            self._columns[name] = self.table.column(name, field).take(self._rows)
+        return self._columns[name]
+
+    def forget(self) -> None:
+        """Free the copies of columns made for these rows."""
+        self._columns.clear()
+
+    def missing(self, names: Iterable[str], field: FieldPath) -> Mask:
+        missing = np.zeros(self.size, dtype=bool)
+        for name in names:
+            missing |= self.column(name, field).missing()
+        return missing
+
+    def numbers(self, name: str, field: FieldPath = ("data",)) -> Array:
+        """A column that has to be numeric."""
+        column = self.column(name, field)
+        if isinstance(column, Numbers):
+            return column.values
+        if column.numbers is not None:
+            return np.append(column.numbers, np.nan)[column.codes]
+        if not column.missing().all():
+            refuse_as_numbers(name, cast(Labels, self.table.column(name, field)), field)
+        return np.full(self.size, np.nan)
+
+    def values(self, name: str) -> Any:
+        """A numeric variable as it is set, or else as it is in the data."""
+        return self.evaluate(Name(name), ("data", name)).value
+
+    def equals(self, name: str, level: str) -> Array | float:
+        """The indicator of a level, which is 0 where the value is missing."""
+        if setting := self._settings.get(name):
+            if setting.shares is not None:
+                return setting.shares.get(level, 0.0)
+            matches = setting.number.value == level_number(level)
+        elif isinstance(column := self.column(name), Numbers):
+            matches = column.values == level_number(level)
+        else:
+            matches = column.codes == column.code_of(level)
+        indicator: Array = matches.astype(np.float64)
+        return indicator
+
+    def evaluate(self, expression: Expression, field: FieldPath) -> Jet:
+        """An expression's values, which are NaN or infinite where it is undefined."""
+        if isinstance(expression, Name):
+            setting = self._settings.get(expression.column)
+            return setting.number if setting else Jet(self.numbers(expression.column, field))
+        with np.errstate(all="ignore"):
+            return self._compute(expression, field)
+
+    def _compute(self, expression: Expression, field: FieldPath) -> Jet:
+        match expression:
+            case Number(value, _):
+                return Jet(value)
+            case Negation(operand):
+                return -self.evaluate(operand, field)
+            case Call(function, (argument,), _):
+                return FUNCTIONS[function](self.evaluate(argument, field))
+            case Chain(_, (Name(name), other) | (other, Name(name)), ("==" | "!=" as symbol,)) if (
+                level := self._level_named(name, other)
+            ) is not None:
+                return Jet(self.equals(name, level) if symbol == "==" else 1.0 - self.equals(name, level))
+            case Chain(_, (left, right), (symbol,)) if symbol in COMPARISONS:
+                a, b = self.evaluate(left, field).value, self.evaluate(right, field).value
+                return Jet(np.where(np.isnan(a) | np.isnan(b), np.nan, COMPARISONS[symbol](a, b)))
+            case Chain(_, operands, symbols):
+                result: Any = self.evaluate(operands[0], field)
+                for symbol, operand in zip(symbols, operands[1:], strict=True):
+                    result = ARITHMETIC[symbol](result, self.evaluate(operand, field))
+                return jets.lift(result)
+        raise AssertionError("The parser lets no other expression through.")
+
+    def _level_named(self, name: str, other: Expression) -> str | None:
+        """The level in ``name == other``, if that is a question about a level, which a share can answer."""
+        if isinstance(other, Text):
+            return other.value
+        setting = self._settings.get(name)
+        if isinstance(other, Number) and setting and number_label(other.value) in (setting.shares or ()):
+            return number_label(other.value)
+        return None
+
+    def refuse_undefined(self, expression: Expression, field: FieldPath, bad: Mask) -> NoReturn:
+        """Name the innermost part of an expression that is not a usable number in the first bad row."""
+        row = self.take(np.flatnonzero(bad)[:1])
+        compared = {id(p) for c in walk(expression) if isinstance(c, Chain) and _has_text(c) for p in c.operands}
+        parts = [part for part in walk(expression) if id(part) not in compared]
+        values = [float(np.ravel(row.evaluate(part, field).value)[0]) for part in parts]
+        culprit, value = next(
+            ((part, value) for part, value in zip(parts, values, strict=True) if not abs(value) < LARGEST_VALUE),
+            (expression, LARGEST_VALUE),
+        )
+        count = int(bad.sum())
+        place = f"row {self.row_number(bad):,}" + (f" (the first of {count:,} rows)" if count > 1 else "")
+        if np.isfinite(value):
+            cause = f"is too large in {place}. Rescale it to below {LARGEST_VALUE:g}."
+        elif isinstance(culprit, Call) and culprit.function != "exp":
+            argument = quoted(label(culprit.arguments[0]))
+            sign = "negative" if np.isnan(value) else "-1" if culprit.function == "log1p" else "zero"
+            cause = f"is undefined in {place}, where {argument} is {sign}. Correct those values or change the formula."
+        else:
+            cause = f"is {'not a number' if np.isnan(value) else 'infinite'} in {place}. Correct it or make it null."
+        raise DataError("not_finite", field, f"{quoted(label(culprit))} {cause}")
+
+
+def _has_text(chain: Chain) -> bool:
+    return any(isinstance(operand, Text) for operand in chain.operands)

@@ -1,0 +1,99 @@
+"""Telling categories from numbers, and finding a column's levels."""
+
+import re
+from typing import NoReturn
+
+import numpy as np
+
+from censel.data.columns import Column, Labels, number_label
+from censel.errors import DataError, FieldPath, LimitError, quoted
+from censel.limits import MAX_LEVELS
+from censel.numerics.arrays import Integers, Mask
+
+# Numbers as people type them, with separators, a currency sign or a percent sign.
+LOOKS_NUMERIC = re.compile(r"\s*[-+\u2212]?[$€£]?\.?\d[\d.,' \u00a0]{0,40}(?:[eE][-+]?\d+)?\s?[%€]?\s*")
+BOOLEANS = {"False": 0.0, "True": 1.0}
+
+
+def level_number(level: str) -> float:
+    """The number that a level names, or NaN."""
+    try:
+        return BOOLEANS[level] if level in BOOLEANS else float(level)
+    except ValueError:
+        return np.nan
+
+
+def is_categorical(name: str, column: Column, field: FieldPath) -> bool:
+    """Whether a column written bare in a formula is categorical. One that is mostly numbers is refused."""
+    if not isinstance(column, Labels) or column.long_integers:
+        return False
+    if not column.declared:
+        counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
+        numeric = _numeric_levels(column)
+        if 2 * counts[numeric].sum() > counts.sum() or 2 * (numeric & (counts > 0)).sum() > (counts > 0).sum():
+            _refuse_text(name, column, field, f" If they are categories, write C({name[:60]}).")
+    return True
+
+
+def refuse_as_numbers(name: str, column: Labels, field: FieldPath) -> NoReturn:
+    """Explain why a column of text cannot stand where numbers are needed."""
+    if _numeric_levels(column).any():
+        _refuse_text(name, column, field, "")
+    raise DataError(
+        "not_numeric",
+        field,
+        f"Column {quoted(name)} holds text, but numbers are needed here. "
+        f"For an indicator, compare it with a level: I({name[:60]} == 'yes').",
+    )
+
+
+def _numeric_levels(column: Labels) -> Mask:
+    return np.array([LOOKS_NUMERIC.fullmatch(level) is not None for level in column.levels], dtype=bool)
+
+
+def _refuse_text(name: str, column: Labels, field: FieldPath, otherwise: str) -> NoReturn:
+    plain = np.isfinite([level_number(level) for level in column.levels])
+    stray = np.append(~plain, False)[column.codes]
+    if stray.any():
+        found = f"has text among its numbers, first in row {np.argmax(stray) + 1:,} ({int(stray.sum()):,} in all)"
+    else:
+        found = "holds numbers written as text"
+    raise DataError(
+        "text_in_numeric_column",
+        field,
+        f"Column {quoted(name)} {found}. Send plain numbers, with null for a missing value.{otherwise}",
+    )
+
+
+def levels_present(name: str, column: Column, field: FieldPath) -> tuple[str, ...]:
+    """The levels that occur, in order: numbers by size, and labels in the column's own order."""
+    if isinstance(column, Labels):
+        found = np.flatnonzero(np.bincount(column.codes + 1)[1:])
+    else:
+        found = np.unique(column.values[~column.missing()])
+    if len(found) > MAX_LEVELS:
+        raise LimitError(
+            "too_many_levels",
+            field,
+            f"Column {quoted(name)} has {len(found):,} levels, and a categorical variable may have {MAX_LEVELS:,}. "
+            "Merge levels, or send it as numbers if that is what it holds.",
+        )
+    if isinstance(column, Labels):
+        return tuple(column.levels[code] for code in found)
+    if not np.isfinite(found).all():
+        raise DataError(
+            "not_finite", field, f"Column {quoted(name)} has an infinite value. Correct it or make it null."
+        )
+    return tuple(str(bool(value)) if column.is_boolean else number_label(value) for value in found.tolist())
+
+
+def group_codes(column: Column) -> Integers:
+    """Numbers from 0 for the distinct values of a column with none missing."""
+    if isinstance(column, Labels):
+        codes = column.codes
+    elif np.ptp(column.values) < 4 * len(column.values) + 1000 and (column.values == np.rint(column.values)).all():
+        # Compact integer ids, the usual case, need no sort.
+        codes = (column.values - column.values.min()).astype(np.int64)
+    else:
+        return np.unique(column.values, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]

@@ -1,0 +1,42 @@
+"""A request to fit one model."""
+
+from typing import Annotated, Self
+
+from pydantic import Field
+
+from censel.data.sample import Weights
+from censel.errors import SpecError
+from censel.inference.options import ConfidenceLevel, CurveRequest, EffectRequest, Inference
+from censel.limits import MAX_FORMULA_LENGTH
+from censel.models.registry import ModelSpec
+from censel.schema import Schema
+
+
+class FitSpec(Schema):
+    model: ModelSpec
+    weights: Weights | None = None
+    inference: Inference | None = None
+    """By default `bootstrap` for quantile and series models, `robust` under sampling weights, else `classical`."""
+    confidence_level: ConfidenceLevel = 0.95
+    effects: list[EffectRequest] = Field(default_factory=list, max_length=50)
+    curves: list[CurveRequest] = Field(default_factory=list, max_length=50)
+    tests: list[str] = Field(default_factory=list, max_length=20)
+    """Codes of costly tests to add. A Tobit has `normality_cm`, `heteroskedasticity_score` and `hurdle_score`."""
+    hypotheses: list[Annotated[str, Field(max_length=MAX_FORMULA_LENGTH)]] = Field(default_factory=list, max_length=50)
+    """Linear hypotheses in term names, such as `educ = exper, [selection]age = 0`. Each gets one joint Wald test."""
+
+    def settled_inference(self) -> Inference:
+        """The inference asked for, or the default, with its own defaults written out."""
+        sampling = self.weights is not None and self.weights.kind == "sampling"
+        if self.inference is None:
+            kind = self.model.default_inference
+            return Inference(type="robust" if sampling and kind == "classical" else kind).filled()
+        if self.inference.type == "classical" and (sampling or not self.model.has_classical_errors):
+            cause = "under sampling weights" if sampling else f"for a {self.model.type} model"
+            message = f"Classical errors do not hold {cause}. Use 'robust', 'cluster' or 'bootstrap'."
+            raise SpecError("unsupported_inference", ("inference", "type"), message)
+        return self.inference.filled()
+
+    def seeded(self) -> Self:
+        """A copy that gives the same numbers every time it is run."""
+        return self.model_copy(update={"inference": self.settled_inference()})

@@ -1,0 +1,89 @@
+"""Conditional-moment tests of a model's specification, with p-values from a parametric bootstrap."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtrc
+
+from censel.errors import EstimationError
+from censel.inference.bootstrap import MOST_FAILURES
+from censel.inference.covariance import outer_products
+from censel.models.base import Estimate, Estimator
+from censel.numerics.arrays import Array
+from censel.numerics.linear_algebra import independent_columns, square_root, weighted_gram
+from censel.results.tables import HypothesisTest
+
+# The outer-product statistic rejects too often until samples are about this large.
+LARGE_SAMPLE = 25_000
+SIMULATIONS = 499
+PER_STEP = 10
+
+
+def moment_statistic(estimator: Estimator, estimate: Estimate, code: str) -> tuple[float, int]:
+    """The statistic and its degrees of freedom.
+
+    The moments are purged of the scores, since the parameters were estimated. With
+    no weights or clusters this is n R^2 from regressing ones on both (Newey 1985).
+    """
+    sample, size = estimator.sample, estimator.layout.size
+    lines = np.vstack([estimator.scores(estimate), estimator.moment_tests()[code].moments(estimator, estimate)])
+    gram = weighted_gram(lines, sample.weights)
+    scales = np.sqrt(gram.diagonal())
+    scales[~(scales > 0)] = 1.0
+    gram /= np.outer(scales, scales)
+    kept = np.array(independent_columns(square_root(gram).T, np.full(len(gram), 1e-5)))
+    scores, moments = kept[kept < size], kept[kept >= size]
+    purge = np.zeros((len(moments), len(gram)))
+    purge[np.arange(len(moments)), moments] = 1.0
+    purge[:, scores] = -np.linalg.solve(gram[np.ix_(scores, scores)], gram[np.ix_(scores, moments)]).T
+    purged = (purge / scales) @ lines
+    variance = outer_products(purged, sample.weights, sample.weight_kind, sample.clusters)
+    total = purged @ sample.weights
+    return float(total @ np.linalg.lstsq(variance, total)[0]), len(moments)
+
+
+class SpecificationTests:
+    def __init__(self, estimator: Estimator, estimate: Estimate, codes: Sequence[str], seed: int) -> None:
+        self.codes, self.seed = codes, seed
+        self.observed = [moment_statistic(estimator, estimate, code) for code in codes]
+        self.simulations = SIMULATIONS if codes and estimator.sample.observations < LARGE_SAMPLE else 0
+        self.steps = -(-self.simulations // PER_STEP)
+        if self.simulations and estimator.sample.weight_kind == "frequency":
+            # Each copy of a row needs an outcome of its own.
+            estimator = estimator.model.prepare(estimator.sample.repeated())
+            estimate = estimator.estimate(estimator.sample.weights)
+        self.estimator, self.estimate = estimator, estimate
+
+    def run(self, step: int) -> Array:
+        """The statistics on data simulated from the fit, one simulation to a line."""
+        numbers = range(step * PER_STEP, min((step + 1) * PER_STEP, self.simulations))
+        statistics = np.full((len(numbers), len(self.codes)), np.nan)
+        for line, number in zip(statistics, numbers, strict=True):
+            try:
+                simulated = self.estimator.redrawn(self.estimate, np.random.default_rng([self.seed, number, 1]))
+                estimate = simulated.estimate(simulated.sample.weights, self.estimate)
+            except EstimationError:
+                continue
+            line[:] = [moment_statistic(simulated, estimate, code)[0] for code in self.codes]
+        return statistics
+
+    def results(self, parts: Sequence[Array]) -> list[HypothesisTest]:
+        simulated = np.vstack([np.empty((0, len(self.codes))), *parts])
+        simulated = simulated[~np.isnan(simulated).any(axis=1)]
+        tests = []
+        for code, (statistic, df), null in zip(self.codes, self.observed, simulated.T, strict=True):
+            p_value = None
+            if not 0 < df < (self.estimator.sample.cluster_count or np.inf):
+                note = "This model leaves nothing to test, or there are too few clusters for the test."
+            elif not self.simulations:
+                p_value, note = float(chdtrc(df, statistic)), "The p-value is from the chi-squared distribution."
+            elif len(null) < (1 - MOST_FAILURES) * self.simulations:
+                note = "Too many simulated samples had no estimate for a parametric bootstrap to give a p-value."
+            else:
+                p_value = (1 + int((null >= statistic).sum())) / (1 + len(null))
+                note = f"The p-value is from a parametric bootstrap of {len(null)} samples."
+            hypothesis = self.estimator.moment_tests()[code].hypothesis
+            tests.append(
+                HypothesisTest(code=code, hypothesis=hypothesis, statistic=statistic, df=df, p_value=p_value, note=note)
+            )
+        return tests

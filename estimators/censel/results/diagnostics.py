@@ -1,0 +1,82 @@
+"""Typed figures about a fit. Shares are weighted."""
+
+from pydantic import Field
+
+from censel.results.quantile import QuantileDiagnostics
+from censel.schema import Schema
+
+
+class CensoringDiagnostics(Schema):
+    left_share: float
+    right_share: float
+    censored_share: float
+    attenuation_factor: float
+    """One less the censored share: what OLS slopes are multiplied by when regressors are normal (Greene 1981)."""
+    ols_adequate: bool
+    """Whether under 5% is censored, the rule of thumb for OLS on all rows."""
+    advice: str
+    limit_scale: str
+    """The quantity that the limits apply to, which is the formula's left side as written."""
+
+
+class LeastSquaresDiagnostics(Schema):
+    r_squared: float | None
+    """Null when the outcome does not vary."""
+    residual_sd: float
+
+
+class BinaryDiagnostics(Schema):
+    success_share: float
+    """Among the rows whose outcome is observed."""
+
+
+class UncorrectedEstimate(Schema):
+    term: str
+    estimate: float
+
+
+class SelectionDiagnostics(Schema):
+    selected_share: float
+    excluded_regressors: list[str]
+    """The selection terms that use a variable which the outcome equation does not."""
+    mills_r_squared: float
+    """R-squared of the inverse Mills ratio on the outcome regressors. Near 1, the correction is fragile."""
+    uncorrected: list[UncorrectedEstimate]
+    """OLS, or probit for a binary outcome, on the selected rows."""
+
+
+class TwoStepDiagnostics(Schema):
+    raw_rho: float
+    """Before truncation to [-1, 1]."""
+
+
+class SeriesDiagnostics(Schema):
+    degree: int
+    cross_validation: list[float] | None
+    """Mean squared leave-one-out error for degrees 1, 2, ..., or null when the degree was given."""
+
+
+class RhoProfile(Schema):
+    """The highest log-likelihood at each value of a correlation."""
+
+    term: str
+    rho: list[float]
+    log_likelihood: list[float]
+    rows: int
+    """The rows scanned. On large data they are a subsample, weighted up to the whole."""
+    conf_low: float | None
+    """The profile-likelihood interval, from all rows. Null unless inference is classical, which it assumes."""
+    conf_high: float | None
+
+
+class Diagnostics(Schema):
+    """Sections that do not apply to the model are null or empty."""
+
+    censoring: CensoringDiagnostics | None = None
+    least_squares: LeastSquaresDiagnostics | None = None
+    binary: BinaryDiagnostics | None = None
+    selection: SelectionDiagnostics | None = None
+    two_step: TwoStepDiagnostics | None = None
+    series: SeriesDiagnostics | None = None
+    rho_profiles: list[RhoProfile] = Field(default_factory=list)
+    quantiles: list[QuantileDiagnostics] = Field(default_factory=list)

@@ -1,0 +1,124 @@
+"""The rows of a result's tables."""
+
+from typing import Literal
+
+from censel.schema import Schema
+
+
+class Notice(Schema):
+    """Something to know before trusting a result."""
+
+    code: str
+    message: str
+
+
+class Inferred(Schema):
+    """An estimate with its uncertainty. Where a number does not exist it is null, and `note` says why."""
+
+    estimate: float | None = None
+    std_error: float | None = None
+    statistic: float | None = None
+    p_value: float | None = None
+    conf_low: float | None = None
+    conf_high: float | None = None
+    quantile_std_error: float | None = None
+    """For a bootstrap, the draws' interquartile range over 1.349, which a few wild draws cannot inflate."""
+    note: str | None = None
+
+
+class CoefficientName(Schema):
+    equation: str
+    """`outcome`, `selection`, `second`, `scale`, a regime, or `ancillary` for sigma, rho and lambda."""
+    term: str
+    tau: float | None = None
+    """The quantile, in quantile models."""
+
+
+class Coefficient(Inferred, CoefficientName):
+    """One coefficient, on its natural scale."""
+
+
+class PointEstimate(CoefficientName):
+    estimate: float | None
+
+
+class EffectName(Schema):
+    target: str
+    at: Literal["average", "mean"]
+    variable: str
+    contrast: str | None = None
+    """For a discrete change, the two levels, as in `south - north`. Null for a derivative."""
+    tau: float | None = None
+
+    @property
+    def label(self) -> str:
+        return self.variable if self.contrast is None else f"{self.variable} ({self.contrast})"
+
+
+class Effect(Inferred, EffectName):
+    """How a target responds to one variable, through every term and equation that it enters."""
+
+
+class Band(Schema):
+    """Many estimates of one target, with pointwise intervals."""
+
+    target: str
+    tau: float | None = None
+    estimate: list[float | None]
+    std_error: list[float | None]
+    conf_low: list[float | None]
+    conf_high: list[float | None]
+
+
+class Curve(Band):
+    """A target at each of the `values` of a variable, averaged over the rows."""
+
+    variable: str
+    values: list[float]
+
+
+class HypothesisTest(Schema):
+    code: str
+    hypothesis: str
+    """The null hypothesis, in words."""
+    statistic: float | None
+    df: int | None
+    denominator_df: float | None = None
+    """Given when the statistic is an F. Otherwise it is a chi-squared, unless `note` says what it is."""
+    p_value: float | None
+    note: str | None = None
+
+
+class Optimum(Schema):
+    """Another local solution."""
+
+    description: str
+    log_likelihood: float | None = None
+    objective: float | None = None
+    coefficients: list[PointEstimate]
+
+
+class RowCounts(Schema):
+    """Counts of rows, whatever their weights. Those that do not apply to the model are null."""
+
+    n_left_censored: int | None = None
+    n_right_censored: int | None = None
+    n_interval_censored: int | None = None
+    n_uncensored: int | None = None
+    n_selected: int | None = None
+    n_unselected: int | None = None
+
+
+class SampleRows(Schema):
+    rows_received: int
+    rows_used: int
+    dropped: dict[str, int]
+    """Rows by reason: `missing_value`, `zero_weight` or `truncated`."""
+    missing_by_column: dict[str, int]
+    """The rows dropped for a missing value, by the first column found to lack one."""
+    observations: float
+    """The sum of frequency weights, and otherwise the rows used."""
+
+
+class SampleSummary(RowCounts, SampleRows):
+    """Which rows were used."""
