@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import linprog
 
+from censel.numerics.quantile.fitted import FittedQuantile
 from censel.numerics.quantile.rows import Rows
 from censel.numerics.quantile.solver import fit_censored, fit_plain
 
@@ -16,6 +17,10 @@ def rows_of(x, y, lower=-np.inf, upper=np.inf, weights=None):
     back = np.linalg.inv(np.linalg.cholesky(x.T * weights @ x / weights.sum())).T
     lower, upper = np.broadcast_to(lower, y.shape), np.broadcast_to(upper, y.shape)
     return Rows.of((x @ back).T, y, lower, upper, weights, weights.sum()), back
+
+
+def mean_loss(rows, b, tau):
+    return FittedQuantile(rows, tau, b).mean_loss()
 
 
 def highs_loss(x, y, weights, tau):
@@ -54,7 +59,7 @@ def test_tied_problems_reach_the_linear_programmes_minimum():
         weights, tau = rng.integers(1, 4, len(y)) * 1.0, rng.choice([0.02, 0.25, 0.5, 0.75, 0.9])
         rows, _ = rows_of(x, y, weights=weights)
 
-        assert rows.mean_loss(fit_plain(rows, tau), tau) == pytest.approx(highs_loss(x, y, weights, tau), abs=1e-10)
+        assert mean_loss(rows, fit_plain(rows, tau), tau) == pytest.approx(highs_loss(x, y, weights, tau), abs=1e-10)
 
 
 @pytest.mark.parametrize("tau", [0.01, 0.5, 0.9])
@@ -73,7 +78,7 @@ def test_sketched_problems_reach_the_linear_programmes_minimum(kind, tau):
         (x, y), weights = censored_sample(rng, 2500, 30, 0), weights[:2500]
     rows, _ = rows_of(x, y, weights=weights)
 
-    assert_allclose(rows.mean_loss(fit_plain(rows, tau), tau), highs_loss(x, y, weights, tau), rtol=1e-9)
+    assert_allclose(mean_loss(rows, fit_plain(rows, tau), tau), highs_loss(x, y, weights, tau), rtol=1e-9)
 
 
 def test_a_resample_from_a_warm_start_reaches_its_own_minimum():
@@ -85,7 +90,7 @@ def test_a_resample_from_a_warm_start_reaches_its_own_minimum():
         counts = np.bincount(rng.integers(2000, size=2000), minlength=2000) * 1.0
         resample = rows.weighted(counts)
 
-        assert_allclose(resample.mean_loss(fit_plain(resample, 0.3, start), 0.3), highs_loss(x, y, counts, 0.3))
+        assert_allclose(mean_loss(resample, fit_plain(resample, 0.3, start), 0.3), highs_loss(x, y, counts, 0.3))
 
 
 def test_an_outlier_can_move_further_out_without_changing_the_fit():
@@ -110,7 +115,7 @@ def test_the_global_search_matches_enumeration():
         upper = np.quantile(y, 0.9) + 0.5 if trial % 2 else np.inf
         y, tau = np.clip(y, lower, upper), rng.choice([0.25, 0.5, 0.75])
         rows, _ = rows_of(x, y, lower, upper)
-        found = rows.mean_loss(fit_censored(rows, tau, guarded=False).b, tau)
+        found = mean_loss(rows, fit_censored(rows, tau, guarded=False).b, tau)
         matches.append(found <= enumerated_loss(x, y, lower, upper, tau) + 1e-9)
 
     assert np.mean(matches) >= 0.98
@@ -125,8 +130,8 @@ def test_the_guard_passes_over_wild_minima_and_reports_them():
         fits = {guarded: fit_censored(rows, 0.5, guarded) for guarded in errors}
         for guarded, fit in fits.items():
             errors[guarded].append(np.sum(((back @ fit.b)[1:] - 1) ** 2))
-        own = rows.mean_loss(fits[True].b, 0.5)
-        reported += [(rival.z > 0) == (rows.mean_loss(rival.b, 0.5) < own) for rival in fits[True].rivals]
+        own = mean_loss(rows, fits[True].b, 0.5)
+        reported += [(rival.z > 0) == (mean_loss(rows, rival.b, 0.5) < own) for rival in fits[True].rivals]
 
     assert np.mean(errors[True]) < np.mean(errors[False]) / 4
     assert len(reported) > 20
@@ -177,5 +182,5 @@ def test_a_group_fitted_wholly_beyond_the_limit_is_a_blind_direction():
     group = np.arange(400) < 40
     rows, back = rows_of(np.column_stack([x, group]), np.where(group, 0, y), lower=0.0)
 
-    (direction,) = (back @ rows.blind_directions(fit_censored(rows, 0.5, guarded=True).b)).T
+    (direction,) = (back @ FittedQuantile(rows, 0.5, fit_censored(rows, 0.5, guarded=True).b).blind_directions()).T
     assert_allclose(direction / direction[2], [0, 0, 1], atol=1e-9)

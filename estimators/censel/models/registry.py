@@ -6,19 +6,21 @@ from pydantic import Field
 from typing_extensions import TypeAliasType
 
 from censel.models.bivariate_probit import BivariateProbit
+from censel.models.cqr import CQR
 from censel.models.heckman import Heckman
 from censel.models.hurdle import Hurdle
 from censel.models.interval import Interval
 from censel.models.ols import OLS
 from censel.models.probit import Probit
 from censel.models.probit_selection import ProbitSelection
+from censel.models.quantile import Quantile
 from censel.models.series_selection import SeriesSelection
 from censel.models.tobit import Tobit
 from censel.models.truncated import Truncated
 
 __all__ = [
-    "OLS", "BivariateProbit", "Heckman", "Hurdle", "Interval", "ModelSpec", "Probit", "ProbitSelection",
-    "SeriesSelection", "Tobit", "Truncated",
+    "CQR", "OLS", "BivariateProbit", "Heckman", "Hurdle", "Interval", "ModelSpec", "Probit", "ProbitSelection",
+    "Quantile", "SeriesSelection", "Tobit", "Truncated",
 ]  # fmt: skip
 
 ModelSpec = TypeAliasType(
@@ -30,6 +32,8 @@ ModelSpec = TypeAliasType(
         | Truncated
         | Interval
         | Hurdle
+        | Quantile
+        | CQR
         | Heckman
         | SeriesSelection
         | ProbitSelection

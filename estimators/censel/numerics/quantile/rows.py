@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from censel.numerics.arrays import Array, Integers, Mask
+from censel.numerics.arrays import Array, Integers
 
 # Enough rows to judge a scale by.
 GLANCE = 1024
@@ -64,25 +64,3 @@ class Rows:
     def take(self, kept: Integers, weights: Array) -> "Rows":
         design, outcome = self.design.take(kept, axis=1), self.outcome[kept]
         return Rows(design, outcome, self.lower[kept], self.upper[kept], weights, self.observations, self.spread)
-
-    def mean_loss(self, b: Array, tau: float) -> float:
-        """The mean check loss of the outcome about the fit, clipped to the limits."""
-        residuals = self.outcome - np.clip(b @ self.design, self.lower, self.upper)
-        return float(self.weights @ np.maximum(tau * residuals, (tau - 1) * residuals) / self.weights.sum())
-
-    def sides(self, b: Array) -> tuple[Mask, Mask]:
-        """The rows fitted at or below their lower limit, and at or above their upper one."""
-        index = b @ self.design
-        rounding = 1e-8 * self.spread + 1e-13 * np.abs(index)
-        return index <= self.lower + rounding, index >= self.upper - rounding
-
-    def informative(self, b: Array) -> Mask:
-        """The rows fitted strictly between their limits. Only they pin b down."""
-        below, above = self.sides(b)
-        return ~(below | above)
-
-    def blind_directions(self, b: Array) -> Array:
-        """As columns, the directions in which b can move without moving any informative row."""
-        seen = self.design.compress(self.informative(b), axis=1)
-        sizes, directions = np.linalg.eigh(seen @ seen.T)
-        return directions[:, sizes <= 1e-12 * sizes[-1]]

@@ -7,7 +7,7 @@ import numpy as np
 from censel.errors import EstimationError
 from censel.numerics.arrays import Array
 from censel.numerics.quantile.descent import descend
-from censel.numerics.quantile.exchange import Vertex, vertex_from
+from censel.numerics.quantile.exchange import UNIDENTIFIED, Vertex, vertex_from
 from censel.numerics.quantile.problem import Problem, impose_limits, plain_problem
 from censel.numerics.quantile.rows import Rows
 from censel.numerics.quantile.search import SAME_LOSS, Effort, Trail, guard_radius, paired_z, search
@@ -35,7 +35,7 @@ class CensoredFit:
 
 
 def fit_plain(rows: Rows, tau: float, start: Array | None = None) -> Array:
-    """The exact quantile regression. A direction that no row moves stays at its start."""
+    """The exact quantile regression."""
     return through_outcomes(rows, solve_plain(rows, tau, start)[1])
 
 
@@ -64,12 +64,20 @@ def within_budget(rows: Rows, patience: int, operations: float) -> Effort:
 
 
 def solve_plain(rows: Rows, tau: float, start: Array | None) -> tuple[Problem, Vertex]:
+    problem, vertex = descend_plain(rows, tau, start)
+    if UNIDENTIFIED in vertex.basis:
+        message = "Too few rows carry weight to tell the terms apart. Merge rare levels or remove terms."
+        raise EstimationError("rank_deficient", ("model", "formula"), message)
+    return problem, vertex
+
+
+def descend_plain(rows: Rows, tau: float, start: Array | None) -> tuple[Problem, Vertex]:
     terms, count = rows.design.shape
     if start is None:
         start = np.zeros(terms)
         if count > 1000 * terms:
             few = np.arange(0, count, int(np.sqrt(count / terms) / 4) | 1)
-            start = fit_plain(rows.take(few, rows.weights[few]), tau)
+            start = descend_plain(rows.take(few, rows.weights[few]), tau, None)[1].b
     problem, vertex = plain_problem(rows.design, rows.outcome, rows.weights, tau, rows.spread), vertex_from(start)
     require_finished(descend(problem, vertex, np.empty(count), 1.0))
     return problem, vertex
