@@ -1,5 +1,9 @@
 """Regression for censored outcomes and selected samples."""
 
+from censel.comparison.plan import compare as compare
+from censel.comparison.plan import plan_comparison as plan_comparison
+from censel.comparison.schemas import ComparisonResult as ComparisonResult
+from censel.comparison.schemas import ComparisonSpec as ComparisonSpec
 from censel.data.sample import Weights as Weights
 from censel.errors import CenselError as CenselError
 from censel.errors import DataError as DataError
@@ -19,5 +23,16 @@ from censel.inference.prediction import PredictionResult as PredictionResult
 from censel.inference.prediction import PredictionSpec as PredictionSpec
 from censel.inference.prediction import predict_table as predict_table
 from censel.models.registry import *  # noqa: F403 (registering a model exports it)
+from censel.report.render import ReportSpec as ReportSpec
+from censel.report.render import make_report as make_report
+from censel.report.render import render_report as render_report
+from censel.simulation.designs import CensoredDesign as CensoredDesign
+from censel.simulation.designs import HeckmanDesign as HeckmanDesign
+from censel.simulation.designs import LikeMyData as LikeMyData
+from censel.simulation.designs import ProbitSelectionDesign as ProbitSelectionDesign
+from censel.simulation.plan import plan_simulation as plan_simulation
+from censel.simulation.plan import simulate as simulate
+from censel.simulation.schemas import SimulationResult as SimulationResult
+from censel.simulation.schemas import SimulationSpec as SimulationSpec
 from censel.warming import kernels_cached as kernels_cached
 from censel.warming import warm_up as warm_up

@@ -19,6 +19,8 @@ MODELS: list[dict[str, Any]] = [
     {"type": "heckman", **SELECTED},
     {"type": "heckman", "method": "two_step", **SELECTED},
     {"type": "probit_selection", **SELECTED, "formula": "I(y > 1) ~ x"},
+    {"type": "quantile", "formula": "y ~ x"},
+    {"type": "cqr", "formula": "y ~ x", "left": 0},
 ]
 
 

@@ -21,7 +21,7 @@ from censel.schema import Schema
 InferenceKind = Literal["classical", "robust", "cluster", "bootstrap", "none"]
 
 
-def _require_type(schema: dict[str, Any]) -> None:
+def require_type(schema: dict[str, Any]) -> None:
     """The library can default the tag, but a request has to give it."""
     schema["required"] = ["type", *(name for name in schema["required"] if name != "type")]
     schema["properties"]["type"].pop("default", None)
@@ -30,7 +30,7 @@ def _require_type(schema: dict[str, Any]) -> None:
 class Model(Schema, ABC):
     """A model's spec. It holds no data, so a saved fit can predict from it."""
 
-    model_config = ConfigDict(json_schema_extra=_require_type, strict=True)
+    model_config = ConfigDict(json_schema_extra=require_type, strict=True)
 
     type: str
     formula: str

@@ -48,6 +48,15 @@ def estimates_table(title: str, rows: Sequence[tuple[str, float | None, str, Inf
     return aligned(lines)
 
 
+def side_by_side(header: Sequence[str], rows: Sequence[tuple[str, Sequence[Inferred | None]]]) -> list[str]:
+    """Several estimators' figures for each name, with standard errors beneath."""
+    lines = [header]
+    for name, cells in rows:
+        lines.append([name, *(number(cell.estimate) if cell else "" for cell in cells)])
+        lines.append(["", *(f"({number(cell.std_error)})" if cell else "" for cell in cells)])
+    return aligned(lines)
+
+
 def tests_table(tests: Sequence[HypothesisTest]) -> list[str]:
     rows = [[test.hypothesis, number(test.statistic), str(test.df or "-"), p_value(test.p_value)] for test in tests]
     return aligned([["Null hypothesis", "statistic", "df", "p-value"], *rows]) if rows else []

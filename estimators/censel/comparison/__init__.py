@@ -1,0 +1,1 @@
+"""Several estimators on the same rows, and which of them to trust."""

@@ -1,0 +1,133 @@
+"""The estimators that are usually set beside a model, and the rows that each of them uses."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from censel.data.frame import Frame
+from censel.data.sample import Sample, Screen, Weights
+from censel.data.table import Table
+from censel.models.base import Model
+from censel.models.limits import LimitedModel
+from censel.models.registry import CQR, OLS, Heckman, Hurdle, Probit, ProbitSelection, Quantile, SeriesSelection, Tobit
+from censel.models.selection import SelectionModel
+from censel.models.targets import Target
+from censel.numerics.arrays import Mask
+
+Scale = Literal["latent", "observed"]
+ZERO_FILLED = "outcome, with 0 where unselected"
+LABELS = {
+    "ols": "OLS",
+    "ols_uncensored": "OLS, uncensored rows",
+    "ols_selected": "OLS, selected rows",
+    "lad": "LAD",
+    "clad": "CLAD",
+    "cqr": "Censored quantile",
+    "heckman_mle": "Heckman ML",
+    "heckman_two_step": "Heckman two-step",
+    "probit_selection": "Probit with selection",
+    "subsample_probit": "Probit, selected rows",
+    "full_sample_probit": "Probit, all rows",
+}
+LATENT = ("latent_mean", "latent_quantile", "probability", "mean")
+OBSERVED = ("censored_mean", "censored_quantile", "selected_mean", "conditional_probability", "truncated_mean")
+
+
+class Rival(NamedTuple):
+    name: str
+    model: Model
+    parent: Model | None = None
+    """For a naive estimator, the model whose censored or unselected rows it leaves out or fills with zeros."""
+
+    def sample(self, table: Table, rows: Mask | None, weights: Weights | None, cluster: str | None) -> Sample:
+        """Its own sample, within the ``rows`` that all rivals share."""
+        observed = None if self.parent is None else observed_rows(self.parent, Frame(table))
+        if self.parent is not None and observed is not None and self.name == "full_sample_probit":
+            formula = self.parent.equation()
+            assert formula.outcome is not None
+            outcome = Frame(table).evaluate(formula.outcome, formula.field).value
+            table, observed = table.with_numbers({ZERO_FILLED: np.where(observed, outcome, 0.0)}), None
+        screen = Screen(table, weights, cluster)
+        if rows is not None:
+            screen.drop("missing_value", ~rows)
+        if observed is not None:
+            screen.drop("censored" if isinstance(self.parent, LimitedModel) else "unselected", ~observed)
+        self.model.screen(screen)
+        return screen.sample()
+
+
+def observed_rows(model: Model, frame: Frame) -> Mask | None:
+    """The rows that are uncensored or selected, or None for a model that has no such rows."""
+    if not isinstance(model, (LimitedModel, SelectionModel)):
+        return None
+    formula = model.equation("selection" if isinstance(model, SelectionModel) else "formula")
+    assert formula.outcome is not None
+    values = frame.evaluate(formula.outcome, formula.field).value
+    if isinstance(model, SelectionModel):
+        return np.asarray(values == 1)
+    lower, upper = model.limits(frame)
+    return np.asarray((values > lower) & (values < upper))
+
+
+def name_of(model: Model) -> str:
+    if isinstance(model, Heckman):
+        return f"heckman_{model.method}"
+    if isinstance(model, (Quantile, CQR)) and model.tau == 0.5:
+        return "clad" if isinstance(model, CQR) else "lad"
+    return model.type
+
+
+def label_of(name: str) -> str:
+    return LABELS.get(name) or name.replace("_", " ").capitalize()
+
+
+def numbered(names: Sequence[str]) -> list[str]:
+    """Distinct names: a repeat gets its count."""
+    return [f"{name}_{count + 1}" if (count := names[:at].count(name)) else name for at, name in enumerate(names)]
+
+
+def standard_rivals(model: Model) -> list[Rival]:
+    """The model among its usual competitors, from the naive to the robust. It stands alone if it has none."""
+    formula = model.formula
+    rivals: list[Rival] = []
+    if isinstance(model, (Tobit, CQR)):
+        tau = model.tau if isinstance(model, CQR) else 0.5
+        rivals = [
+            Rival("ols", OLS(formula=formula)),
+            Rival("ols_uncensored", OLS(formula=formula), model),
+            _named(Tobit(formula=formula, left=model.left, right=model.right)),
+            _named(Quantile(formula=formula, tau=tau)),
+            _named(CQR(formula=formula, tau=tau, left=model.left, right=model.right)),
+        ]
+    elif isinstance(model, (Heckman, SeriesSelection)):
+        rivals = [
+            Rival("ols_selected", OLS(formula=formula), model),
+            _named(Heckman(formula=formula, selection=model.selection, method="two_step")),
+            _named(Heckman(formula=formula, selection=model.selection)),
+            _named(SeriesSelection(formula=formula, selection=model.selection)),
+        ]
+    elif isinstance(model, ProbitSelection):
+        rivals = [
+            _named(model),
+            Rival("subsample_probit", Probit(formula=formula), model),
+            Rival("full_sample_probit", Probit(formula=f"`{ZERO_FILLED}` ~ {model.equation().right_side}"), model),
+        ]
+    elif isinstance(model, Hurdle):
+        rivals = [Rival("ols", OLS(formula=formula)), _named(Tobit(formula=formula, left=0))]
+    elif isinstance(model, LimitedModel):
+        rivals = [Rival("ols_uncensored", OLS(formula=formula), model)]
+    # The caller's own model, with all its options, takes the place of the standard one of its kind.
+    by_name = {rival.name: rival for rival in [*rivals, _named(model)]}
+    return list(by_name.values())
+
+
+def _named(model: Model) -> Rival:
+    return Rival(name_of(model), model)
+
+
+def common_target(model: Model, scale: Scale) -> Target:
+    """The model's own version of the latent outcome's centre, or of the observed one's."""
+    targets: Mapping[str, Target] = {target.name: target for target in reversed(model.targets())}
+    preferences = LATENT if scale == "latent" else (*OBSERVED, *LATENT)
+    return next((targets[name] for name in preferences if name in targets), model.targets()[0])

@@ -1,0 +1,140 @@
+"""A comparison's request and result."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from censel.comparison.rivals import Scale
+from censel.data.sample import Weights
+from censel.errors import SpecError
+from censel.fit_result import FitResult
+from censel.inference.options import ConfidenceLevel, Inference
+from censel.limits import MAX_CURVE_POINTS, MAX_EFFECTS, MAX_RIVALS
+from censel.models.registry import ModelSpec
+from censel.results.tables import HypothesisTest, Inferred
+from censel.results.text import paragraphs, side_by_side, tests_table
+from censel.schema import Schema
+
+
+class CommonCurve(Schema):
+    variable: str
+    values: list[float] | None = Field(None, min_length=1, max_length=MAX_CURVE_POINTS)
+    """By default, 41 even steps from the variable's 1st percentile to its 99th."""
+
+
+class ComparisonSpec(Schema):
+    models: list[ModelSpec] = Field(min_length=1, max_length=MAX_RIVALS)
+    """Several models to compare, or one to set beside its standard rivals."""
+    weights: Weights | None = None
+    inference: Inference | None = None
+    """Always a bootstrap, since differences are tested on shared draws."""
+    confidence_level: ConfidenceLevel = 0.95
+    target: Scale = "latent"
+    """Effects and curves are on each model's mean, quantile or probability for the `latent` or `observed` outcome."""
+    variables: list[str] | None = Field(None, min_length=1, max_length=MAX_EFFECTS)
+    """Whose effects to line up. By default, all."""
+    curves: list[CommonCurve] = Field(default_factory=list, max_length=10)
+
+    def settled_inference(self) -> Inference:
+        inference = self.inference or Inference(type="bootstrap")
+        if inference.type != "bootstrap":
+            message = "A comparison tests differences on shared bootstrap draws, so its inference must be 'bootstrap'."
+            raise SpecError("unsupported_inference", ("inference", "type"), message)
+        return inference.filled()
+
+    def seeded(self) -> Self:
+        """A copy that gives the same numbers every time it is run."""
+        return self.model_copy(update={"inference": self.settled_inference()})
+
+
+class Failure(Schema):
+    code: str
+    message: str
+
+
+class Contender(Schema):
+    """One estimator: its whole result, or why it has none."""
+
+    name: str
+    label: str
+    fit: FitResult | None
+    failure: Failure | None
+
+
+class Quantity(Schema):
+    kind: Literal["coefficient", "effect"]
+    name: str
+
+
+class Difference(Inferred, Quantity):
+    """The first estimator's figure less the second's."""
+
+
+class Contrast(Schema):
+    """Two estimators, on the bootstrap draws in which both succeeded."""
+
+    first: str
+    second: str
+    test: HypothesisTest
+    """That all the slopes which they share are equal."""
+    differences: list[Difference]
+
+
+class Aligned(Quantity):
+    """One coefficient of the outcome equation, or one effect, from each estimator that has it."""
+
+    by_estimator: dict[str, Inferred]
+
+
+class Evidence(Schema):
+    """Null where the comparison has nothing to say."""
+
+    censored_share: float | None = None
+    tobit_and_clad_agree: bool | None = None
+    agreement_p_value: float | None = None
+    selected_share: float | None = None
+    exclusion_strength: float | None = None
+    """The excluded regressors' Wald statistic over their number. Below 10 is weak."""
+    mills_r_squared: float | None = None
+    independence_p_value: float | None = None
+
+
+class Recommendation(Schema):
+    code: str
+    """The name of the estimator to report, or `inconclusive`."""
+    message: str
+    evidence: Evidence
+
+
+class ComparisonResult(Schema):
+    rows_used: int
+    """The rows that all estimators drew on. Some use only the uncensored or selected among them."""
+    seed: int
+    replications: int
+    estimators: list[Contender]
+    coefficients: list[Aligned]
+    effects: list[Aligned]
+    contrasts: list[Contrast]
+    recommendation: Recommendation
+
+    def fit(self, name: str) -> FitResult:
+        return {contender.name: contender.fit for contender in self.estimators if contender.fit}[name]
+
+    def summary(self) -> str:
+        """The result as plain text, with standard errors in parentheses."""
+        fitted = {contender.name: contender.label for contender in self.estimators if contender.fit}
+        tables = [
+            side_by_side([title, *fitted.values()], [(r.name, [*map(r.by_estimator.get, fitted)]) for r in rows])
+            for title, rows in (("Coefficients", self.coefficients), ("Effects", self.effects))
+            if rows
+        ]
+        return paragraphs(
+            [f"{self.rows_used:,} rows, {self.replications:,} shared bootstrap draws, seed {self.seed}"],
+            *tables,
+            tests_table([contrast.test for contrast in self.contrasts]),
+            [f"{c.label} could not be fitted: {c.failure.message}" for c in self.estimators if c.failure],
+            [f"Recommendation ({self.recommendation.code}): {self.recommendation.message}"],
+        )
+
+    def __str__(self) -> str:
+        return self.summary()

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import norm
+
+import censel
+from censel.data.sample import Screen, Weights
+from censel.data.table import as_table
+from censel.inference.bootstrap import Resampler
+from worlds import bootstrap, figures, population
+
+DATA = population(300)
+TOBIT = censel.Tobit(formula="spend ~ x + flag", left=0)
+
+
+def resampler(data=DATA, weights=None, cluster=None):
+    return Resampler(Screen(as_table(data), weights, cluster).sample(), seed=1, replications=0, parameters=1)
+
+
+@pytest.mark.parametrize("model", [TOBIT, censel.Heckman(formula="log(pay) ~ x", selection="works ~ x + z")])
+def test_replicates_equal_fresh_fits_on_the_resampled_rows(model):
+    options = {"effects": [{"target": "latent_mean", "variables": ["x"]}], "confidence_level": 0.9}
+    result = censel.fit(DATA, model, inference=bootstrap(19), **options)
+
+    resamples = (DATA.loc[DATA.index.repeat(resampler().weights(number).astype(int))] for number in range(19))
+    draws = np.array([figures(censel.fit(rows, model, inference="none").coefficients) for rows in resamples])
+    assert_allclose(figures(result.coefficients, "std_error"), draws.std(axis=0, ddof=1), rtol=1e-4)
+    assert_allclose(figures(result.coefficients, "conf_low"), draws.min(axis=0), atol=1e-5)
+    assert result.effects[0].std_error == pytest.approx(result.coefficient("x").std_error)
+
+
+def test_counts_are_multinomial_and_independent_across_replicates():
+    counts = np.array([resampler().weights(number) for number in range(1000)])
+    assert (counts.sum(axis=1) == 300).all()
+    assert (counts == 0).mean() == pytest.approx((1 - 1 / 300) ** 300, abs=0.003)
+    assert np.abs(counts.mean(axis=0) - 1).max() < 0.14
+    assert abs(np.corrcoef(counts[:-1].ravel(), counts[1:].ravel())[0, 1]) < 0.007
+
+
+def test_a_cluster_is_drawn_whole():
+    weights = resampler(cluster="village").weights(0)
+    assert (DATA.assign(drawn=weights).groupby("village").drawn.nunique() == 1).all()
+
+
+def test_huge_frequencies_are_resampled_without_being_written_out():
+    data, weights = DATA.assign(copies=DATA.copies * 10**9), Weights(column="copies", kind="frequency")
+    resampled = censel.fit(data, TOBIT, weights=weights, inference=bootstrap(400))
+    assert_allclose(
+        resampled.std_errors(), censel.fit(data, TOBIT, weights=weights, inference="robust").std_errors(), 0.12
+    )
+
+
+def test_normal_intervals_are_symmetric_and_a_drawn_seed_repeats_the_fit():
+    result = censel.fit(DATA, TOBIT, inference={"type": "bootstrap", "interval": "normal"})
+    row = result.coefficient("x")
+    assert row.conf_high - row.estimate == pytest.approx(norm.ppf(0.975) * row.std_error)
+    again = {"type": "bootstrap", "interval": "normal", "seed": result.inference.seed, "replications": 499}
+    assert censel.fit(DATA, TOBIT, inference=again) == result
+
+
+@pytest.mark.parametrize(("rare_rows", "usable"), [(1, False), (4, True)])
+def test_failed_replicates_are_counted_and_too_many_withhold_the_errors(rare_rows, usable):
+    rare = DATA.index[DATA.spend > 0][:rare_rows]
+    data = DATA.assign(flag=1 * DATA.index.isin(rare))
+
+    result = censel.fit(data, TOBIT, inference=bootstrap(300))
+
+    left_out = sum(not resampler().weights(number)[rare].any() for number in range(300))
+    assert result.inference.failures == {"rank_deficient": left_out}
+    assert (result.coefficient("x").std_error is not None) == usable
+    assert usable or "'flag'" in result.warnings[0].message

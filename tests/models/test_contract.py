@@ -1,0 +1,119 @@
+"""What every model gets from the shared machinery. A new model joins by an entry in ``worlds.MODELS``."""
+
+import json
+import pickle
+from typing import get_args
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import censel
+from censel.data.table import as_table
+from worlds import MODELS, TRUTH, bootstrap, figures, population
+
+DATA = population()
+FREQUENCY, SAMPLING = {"column": "copies", "kind": "frequency"}, {"column": "weight", "kind": "sampling"}
+INFERENCES = {
+    "classical": {"type": "classical"},
+    "robust": {"type": "robust"},
+    "cluster": {"type": "cluster", "cluster": "village"},
+    "bootstrap": bootstrap(60),
+    "cluster_bootstrap": bootstrap(60, cluster="village"),
+}
+every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+
+
+def inferences_of(model):
+    return [kind for name, kind in INFERENCES.items() if name != "classical" or model.has_classical_errors]
+
+
+def test_every_registered_model_is_under_contract():
+    registered = get_args(get_args(censel.ModelSpec.__value__)[0])
+    assert {type(model) for model in MODELS.values()} == set(registered)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("hurdle_lognormal",)])
+def test_the_true_slopes_are_recovered(name):
+    result = censel.fit(population(40_000, seed=1), MODELS[name], inference="robust")
+    for term in list(TRUTH)[1:]:
+        row = result.coefficient(term)
+        assert abs(row.estimate - TRUTH[term]) < 4 * row.std_error < 0.2
+
+
+@every_model
+@pytest.mark.parametrize("weights", [None, FREQUENCY, SAMPLING], ids=["unweighted", "frequency", "sampling"])
+def test_every_kind_of_inference_gives_like_errors(model, weights):
+    # Copies of a row share their error, so only clustering by row would agree with the other kinds.
+    kinds = [
+        kind
+        for kind in inferences_of(model)
+        if not (weights is SAMPLING and kind["type"] == "classical")
+        and not (weights is FREQUENCY and "cluster" in kind)
+    ]
+    results = [censel.fit(DATA, model, weights=weights, inference=kind) for kind in kinds]
+
+    for result in results:
+        assert_allclose(figures(result.coefficients), figures(results[0].coefficients))
+        slopes, first = ([fit.coefficient(term) for term in list(TRUTH)[1:]] for fit in (result, results[0]))
+        # 60 replicates or 100 clusters leave about 10% of noise in an error, and more in a quantile's.
+        assert_allclose(figures(slopes, "std_error"), figures(first, "std_error"), rtol=0.6)
+        errors = figures(result.coefficients, "std_error")
+        assert_allclose(np.diag(np.array(result.inference.covariance, dtype=float)), errors**2)
+        assert censel.FitResult.model_validate(json.loads(result.model_dump_json())) == result
+
+
+@every_model
+def test_frequency_weights_equal_repeated_rows(model):
+    repeated = DATA.loc[DATA.index.repeat(DATA.copies)]
+    for kind in inferences_of(model):
+        options = {
+            "inference": {**kind, "replications": 8} if "seed" in kind else kind,
+            "effects": [model.targets()[0].name],
+        }
+        weighted, plain = censel.fit(DATA, model, weights=FREQUENCY, **options), censel.fit(repeated, model, **options)
+        for field in ("estimate", "std_error"):
+            found, expected = (figures([*fit.coefficients, *fit.effects], field) for fit in (weighted, plain))
+            assert_allclose(found, expected, rtol=1e-4 if "seed" in kind else 1e-6)
+        assert weighted.bic == pytest.approx(plain.bic)
+
+
+@every_model
+def test_the_scale_of_sampling_weights_changes_nothing(model):
+    fits = [
+        censel.fit(DATA.assign(weight=DATA.weight * c), model, weights=SAMPLING, inference="robust") for c in (1, 1e7)
+    ]
+    for field in ("estimate", "std_error"):
+        assert_allclose(*(figures(fit.coefficients, field) for fit in fits), rtol=1e-6)
+
+
+@every_model
+@pytest.mark.parametrize(("scale", "shift"), [(1e9, 0), (1e-9, 0), (1, 2000)])
+def test_units_and_offsets_of_a_regressor_change_nothing_else(model, scale, shift):
+    options = {"inference": "robust", "effects": [model.targets()[0].name]}
+    plain, moved = (
+        censel.fit(DATA, model, **options),
+        censel.fit(DATA.assign(x=DATA.x * scale + shift), model, **options),
+    )
+
+    for before, after in zip(plain.coefficients, moved.coefficients, strict=True):
+        if not (shift and before.term in ("Intercept", "x")) and before.estimate is not None:
+            unit = {"x": scale, "I(x ** 2)": scale**2}.get(before.term, 1)
+            assert_allclose([after.estimate * unit, after.std_error * unit], [before.estimate, before.std_error], 1e-6)
+    units = np.array([scale if effect.variable == "x" else 1 for effect in plain.effects])
+    for field in ("estimate", "std_error"):
+        assert_allclose(figures(moved.effects, field) * units, figures(plain.effects, field), rtol=1e-6)
+    assert_allclose(figures(moved.tests, "statistic"), figures(plain.tests, "statistic"), rtol=1e-5)
+    assert moved.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-6)
+
+
+@every_model
+def test_steps_give_the_same_numbers_in_any_order_and_after_pickling(model):
+    spec = censel.FitSpec(model=model, inference=bootstrap(40), effects=[{"target": model.targets()[0].name}])
+    plan = censel.plan_fit(as_table(DATA), spec)
+    elsewhere = pickle.loads(pickle.dumps(plan))
+
+    parts = [elsewhere.run(step) for step in reversed(range(plan.steps))][::-1]
+
+    assert plan.steps > 1
+    assert elsewhere.finish(parts) == plan.complete()

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.stats import chi2, norm
+
+import censel
+from worlds import bootstrap, figures, population
+
+DATA = population(600)
+EQUATIONS = {"formula": "log(pay) ~ x", "selection": "works ~ x + z"}
+
+
+def heckman_log_likelihood(data, free, rho):
+    b0, b1, g0, g1, g2, log_sigma = free
+    index, error = g0 + g1 * data.x + g2 * data.z, (np.log(data.pay) - b0 - b1 * data.x) / np.exp(log_sigma)
+    seen = norm.logpdf(error) - log_sigma + norm.logcdf((index + rho * error) / np.sqrt(1 - rho**2))
+    return np.where(data.works, seen, norm.logcdf(-index)).sum()
+
+
+def test_the_profile_interval_ends_where_the_likelihood_ratio_is_critical():
+    result = censel.fit(DATA, censel.Heckman(**EQUATIONS))
+
+    profile = result.diagnostics.rho_profiles[0]
+    start = [*result.estimates(), *result.estimates("selection"), 0.0]
+
+    def highest(rho):
+        return -minimize(lambda free: -heckman_log_likelihood(DATA, free, rho), start).fun
+
+    for end in (profile.conf_low, profile.conf_high):
+        assert 2 * (result.log_likelihood - highest(end)) == pytest.approx(chi2.ppf(0.95, 1), abs=0.01)
+    assert profile.log_likelihood[3] == pytest.approx(highest(profile.rho[3]), abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["mle", "two_step"])
+@pytest.mark.parametrize("filler", [0.0, -99.0, np.inf])
+def test_unselected_rows_may_hold_anything_in_the_outcome_equation(method, filler):
+    model = censel.Heckman(formula="log(pay) ~ x + log(weight)", selection="works ~ x + z", method=method)
+    messy = DATA.assign(pay=DATA.pay.fillna(filler), weight=DATA.weight.where(DATA.works, filler or np.nan))
+
+    result = censel.fit(messy, model, effects=["selected_mean"])
+
+    assert result.coefficients == censel.fit(DATA, model).coefficients
+    assert [warning.code for warning in result.warnings] == ["effects_on_fewer_rows"]
+
+
+@pytest.mark.parametrize("level", ["absent", "zzz"])
+def test_a_level_absent_from_the_selected_rows_is_named_and_not_predicted(level):
+    data = DATA.assign(region=DATA.region.mask(~DATA.works & (DATA.flag == 1), level))
+    model = censel.Heckman(formula="log(pay) ~ x + region", selection="works ~ x + z")
+
+    result = censel.fit(data, model)
+
+    assert result.estimates() == [*censel.fit(DATA, model).estimates(), None]
+    assert repr(level) in result.warnings[0].message
+    with pytest.raises(censel.DataError, match=level):
+        censel.predict(result, data, ["latent_mean"])
+
+
+@pytest.mark.parametrize("kind", [censel.Heckman, censel.ProbitSelection])
+def test_perfectly_correlated_errors_end_at_the_boundary(kind):
+    x, z, error = np.random.default_rng(3).standard_normal((3, 300))
+    y = x + error if kind is censel.Heckman else x + error > 0
+    data, model = {"x": x, "z": z, "s": z + error > 0, "y": y}, kind(formula="y ~ x", selection="s ~ z")
+
+    result, resampled = censel.fit(data, model), censel.fit(data, model, inference=bootstrap(60))
+
+    rho = result.coefficient("rho")
+    assert (result.status, rho.std_error, rho.p_value) == ("boundary", None, None)
+    assert rho.estimate > 0.9999
+    assert abs(result.coefficient("x").estimate - 1) < 3 * result.coefficient("x").std_error
+    assert result.diagnostics.rho_profiles[0].conf_high == 1
+    assert resampled.inference.failed_replications == 0
+    assert resampled.inference.boundary_replications > 30
+
+
+def test_a_two_step_rho_beyond_one_is_truncated():
+    x, z, error = np.random.default_rng(2).standard_normal((3, 200))
+    data = {"x": x, "z": z, "s": z + error > 0, "y": x + error - z}
+
+    result = censel.fit(data, censel.Heckman(formula="y ~ x", selection="s ~ z", method="two_step"))
+
+    sigma, rho, covariance = result.estimates("ancillary")
+    assert (rho, sigma) == (1, covariance)
+    assert result.diagnostics.two_step.raw_rho > 1
+
+
+def test_nothing_excluded_is_warned_of():
+    result = censel.fit(DATA, censel.Heckman(formula="log(pay) ~ x + z", selection="works ~ x + z", method="two_step"))
+    assert [warning.code for warning in result.warnings] == ["no_exclusion_restriction"]
+    assert result.diagnostics.selection.mills_r_squared > 0.8
+
+
+def test_cross_validation_matches_leaving_rows_out_one_by_one():
+    result = censel.fit(DATA, censel.SeriesSelection(**EQUATIONS, basis="index"), inference="none")
+
+    seen = DATA[DATA.works]
+    index, y = np.c_[np.ones(len(seen)), seen.x, seen.z] @ result.estimates("selection"), np.log(seen.pay.to_numpy())
+    errors = result.diagnostics.series.cross_validation
+    for degree in (1, 3):
+        x = np.c_[seen.x, np.vander(index, degree + 1)]
+        misses = [y[i] - x[i] @ np.linalg.lstsq(np.delete(x, i, 0), np.delete(y, i))[0] for i in range(len(y))]
+        assert errors[degree - 1] == pytest.approx(np.mean(np.square(misses)))
+    assert result.model.degree == 1 + np.argmin(errors)
+
+
+def test_the_two_step_sandwich_is_the_jackknife_in_the_limit():
+    """Each row's influence, by nudging its weight and refitting both stages, rebuilds the whole covariance."""
+    data, model = DATA[:150], censel.Heckman(**EQUATIONS, method="two_step")
+    weights = {"column": "weight", "kind": "sampling"}
+    result = censel.fit(data, model, weights=weights)
+
+    nudged = (data.assign(weight=data.weight * (1 + 1e-5 * (data.index == row))) for row in data.index)
+    refits = np.array([figures(censel.fit(d, model, weights=weights, inference="none").coefficients) for d in nudged])
+    influence = (refits - figures(result.coefficients)) / 1e-5
+    assert_allclose(result.inference.covariance, influence.T @ influence * 150 / 149, rtol=1e-3, atol=1e-6)
+
+
+def test_the_classical_two_step_covariance_matches_the_spread_of_estimates():
+    model = censel.Heckman(**EQUATIONS, method="two_step")
+    results = [censel.fit(population(800, seed), model) for seed in range(400)]
+
+    spread = np.cov([figures(result.coefficients) for result in results], rowvar=False)
+    claimed = np.mean([result.inference.covariance for result in results], axis=0)
+    # On the scale of correlations, 400 samples leave errors of up to 0.07.
+    assert np.abs((claimed - spread) / np.sqrt(np.outer(np.diag(spread), np.diag(spread)))).max() < 0.2

@@ -1,0 +1,111 @@
+"""Each kernel, through the engine, against its likelihood written out in mpmath and differentiated there."""
+
+import mpmath as mp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import norm
+
+from censel.numerics.bivariate import log_bivariate_cdf
+from censel.numerics.correlated_rows import bivariate_rows, selected_rows
+from censel.numerics.likelihood import Likelihood, Linear, Part
+from censel.numerics.normal_rows import bracket_rows, exact_rows, probit_rows, tail_rows
+
+
+def derivatives(likelihood, at, weights):
+    """A climb with every parameter held only evaluates."""
+    at = np.array(at, dtype=float)
+    climb = likelihood.under(weights).climb(at, np.ones(len(at)), np.zeros(len(at)), 1.0)
+    return climb.value, climb.gradient, climb.hessian
+
+
+def one_row(kernel, indices, data):
+    row = np.arange(1)
+    part = Part(kernel, row, [Linear(i, None, row) for i in range(len(indices))], [float(value) for value in data])
+    return derivatives(Likelihood([part], len(indices), 1), indices, np.ones(1))
+
+
+def probit(side):
+    return lambda index: mp.log(mp.ncdf(side * index))
+
+
+def exact(y):
+    return lambda mu, log_sigma: mp.log(mp.npdf(y, mu, mp.exp(log_sigma)))
+
+
+def tail(limit, side):
+    return lambda mu, log_sigma: mp.log(mp.ncdf(side * (limit - mu) / mp.exp(log_sigma)))
+
+
+def bracket(lower, upper):
+    def log_likelihood(mu, log_sigma):
+        low, high = ((bound - mu) / mp.exp(log_sigma) for bound in (lower, upper))
+        return mp.log(mp.ncdf(high) - mp.ncdf(low) if low < 0 else mp.ncdf(-low) - mp.ncdf(-high))
+
+    return log_likelihood
+
+
+def selected(y, side):
+    def log_likelihood(mu, index, log_sigma, atanh_rho):
+        rho, z = mp.tanh(atanh_rho), (y - mu) / mp.exp(log_sigma)
+        return exact(y)(mu, log_sigma) + mp.log(mp.ncdf(side * (index + rho * z) / mp.sqrt(1 - rho**2)))
+
+    return log_likelihood
+
+
+CASES = [
+    *[(probit_rows, probit, [index], [side]) for index in (-45.0, -0.3, 0.0, 6.0) for side in (1, -1)],
+    *[(exact_rows, exact, [0.2, log_sigma], [y]) for log_sigma in (-3.0, 4.0) for y in (-1.0, 50.0)],
+    *[(tail_rows, tail, [mu, 0.3], [0.5, side]) for mu in (-70.0, 0.1, 9.0) for side in (1, -1)],
+    *[
+        (bracket_rows, bracket, [mu, -0.2], [1.0, 1 + width])
+        for mu in (-40, 0.9, 45)
+        for width in (1e-9, 2e-3, 0.01, 3)
+    ],
+    *[(selected_rows, selected, [0.3, g, 0.2, a], [1.5, side]) for g, a in ((0.4, -0.6), (-9, 3)) for side in (1, -1)],
+]
+
+
+@pytest.mark.parametrize(("kernel", "written_out", "indices", "data"), CASES)
+def test_values_and_derivatives_match_mpmath(kernel, written_out, indices, data):
+    value, gradient, hessian = one_row(kernel, indices, data)
+
+    function, orders = written_out(*map(mp.mpf, data)), np.eye(len(indices), dtype=int)
+    with mp.workdps(50):
+        expected = function(*map(mp.mpf, indices))
+        first = [mp.diff(function, indices, order.tolist()) for order in orders]
+        second = [[mp.diff(function, indices, (a + b).tolist()) for a in orders] for b in orders]
+    assert_allclose(value, float(expected), rtol=1e-11, atol=1e-40)
+    assert_allclose(gradient, np.array(first, dtype=float), rtol=1e-9, atol=1e-40)
+    # Far out, a curvature near 1 is the difference of terms near z^2.
+    assert_allclose(hessian, np.array(second, dtype=float), rtol=1e-6, atol=1e-40)
+
+
+@pytest.mark.parametrize("indices", [(0.4, -0.7, 0.5), (-6.0, 5.0, -1.2), (1.0, 1.1, 3.0), (-14.0, -11.0, 0.8)])
+@pytest.mark.parametrize("sides", [(1, 1), (1, -1), (-1, 1), (-1, -1)])
+def test_bivariate_derivatives_match_differences(indices, sides):
+    value, gradient, hessian = one_row(bivariate_rows, indices, sides)
+
+    signed = np.array(indices) * [*sides, sides[0] * sides[1]]
+    assert_allclose(value, log_bivariate_cdf(*signed)[0], rtol=1e-13)
+    for at, step in enumerate(1e-4 * np.eye(3)):
+        up, down = one_row(bivariate_rows, indices + step, sides), one_row(bivariate_rows, indices - step, sides)
+        assert_allclose(gradient[at], (up[0] - down[0]) / 2e-4, rtol=1e-5, atol=1e-8)
+        assert_allclose(hessian[at], (up[1] - down[1]) / 2e-4, rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.parametrize(("rows", "terms"), [(1, 1), (7, 3), (272, 4), (273, 7), (1500, 13)])
+def test_tiled_sums_equal_matrix_algebra_for_any_shape_and_weights(rows, terms):
+    rng = np.random.default_rng(rows)
+    x, sides, at = rng.normal(size=(terms, rows)), rng.choice([-1.0, 1.0], rows), rng.normal(size=terms) / 3
+    weights = rng.poisson(1.0, rows) + (np.arange(rows) == 0) * 1.0
+    likelihood = Likelihood([Part(probit_rows, np.arange(rows), [Linear(0, x, np.arange(rows))], [sides])], terms, rows)
+
+    value, gradient, hessian = derivatives(likelihood, at, weights)
+
+    z = sides * (at @ x)
+    mills = norm.pdf(z) / norm.cdf(z)
+    assert_allclose(value, weights @ norm.logcdf(z))
+    assert_allclose(gradient, x @ (weights * sides * mills))
+    assert_allclose(hessian, -(x * weights * mills * (mills + z)) @ x.T)
+    assert_allclose(likelihood.scores(at), x * sides * mills)
