@@ -1,0 +1,104 @@
+"""censel fit, compare and simulate: the service's own checks and plans, run here."""
+
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from pydantic import ValidationError
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from censel import CenselError, SpecError, kernels_cached, make_report, warm_up
+from censel.data.files import ReadOptions, read_file
+from censel.data.files.json_data import members
+from censel.data.table import Table, as_table
+from censel.plan import Plan
+from censel.report.render import Format
+from censel_service.cli.arguments import READ_OPTIONS
+from censel_service.cli.requests import Fields, comparison_request, fit_request, simulation_request
+from censel_service.problems import ProblemError, problem_for
+from censel_service.schemas import JobKind
+from censel_service.tasks.bodies import Parsed, parse
+from censel_service.tasks.operations import KINDS, Result
+from censel_service.tasks.plans import answer
+from censel_service.validation import invalid_request
+
+COMMANDS: dict[str, tuple[JobKind, Callable[[Namespace, Fields], Fields]]] = {
+    "fit": ("fit", fit_request),
+    "compare": ("comparison", comparison_request),
+    "simulate": ("simulation", simulation_request),
+}
+REPORT_FORMATS: dict[str, Format] = {".html": "html", ".md": "markdown", ".tex": "latex", ".csv": "csv"}
+CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def run(options: Namespace) -> None:
+    try:
+        _check_report_path(options)
+        result = _complete(_plan(options))
+        print(answer(result).content.decode() if options.json else _printable(result.summary()))
+        if options.report:
+            report = make_report(result, format=REPORT_FORMATS[options.report.suffix])
+            options.report.write_text(report, encoding="utf-8", newline="")
+    except (CenselError, ProblemError) as error:
+        sys.exit(_printable(f"censel: {problem_for(error).detail}"))
+
+
+def _check_report_path(options: Namespace) -> None:
+    """Before the work, which may be long."""
+    report: Path | None = options.report
+    if report and (report.suffix not in REPORT_FORMATS or not report.parent.is_dir()):
+        raise _misuse(f"--report needs a path in an existing folder that ends in {', '.join(REPORT_FORMATS)}.")
+    if report and options.file and report.exists() and report.samefile(options.file):
+        raise _misuse("--report would overwrite the data file.")
+
+
+def _plan(options: Namespace) -> Plan[Result]:
+    name, build_request = COMMANDS[options.command]
+    sent = members(options.request.read_text("utf-8-sig", "replace").encode()) if options.request else {}
+    base = {field: value if field == "data" else msgspec.json.decode(value) for field, value in sent.items()}
+    request = build_request(options, base)
+    if options.file:
+        request["data"] = {"columns": {}}
+    elif "data" not in request and name != "simulation":
+        raise _misuse("Name a data file, or a --request that holds data.")
+    parsed = parse(KINDS[name].request, msgspec.json.encode(request))
+    table = _table(options, parsed)
+    if not kernels_cached():
+        print("Compiling the numerical kernels. This happens only once.", file=sys.stderr)
+        warm_up()
+    return KINDS[name].plan(table, parsed.request)
+
+
+def _table(options: Namespace, parsed: Parsed[Any]) -> Table | None:
+    reading = {name: value for name in READ_OPTIONS if (value := vars(options)[name]) is not None}
+    if options.file:
+        try:
+            return as_table(read_file(options.file, ReadOptions.model_validate(reading)))
+        except ValidationError as error:
+            raise invalid_request(error.errors(), reading) from None
+    if reading or parsed.dataset_id is not None:
+        raise _misuse("Name a data file: options for reading one, and a 'dataset_id', are of no use without it.")
+    return parsed.inline_table()
+
+
+def _complete(plan: Plan[Result]) -> Result:
+    if not plan.steps or not sys.stderr.isatty():
+        return plan.complete()
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Replications", total=plan.replications)
+        return plan.complete(lambda done, _: bar.update(task, completed=done))
+
+
+def _misuse(message: str) -> SpecError:
+    return SpecError("invalid_request", (), message)
+
+
+def _printable(text: str) -> str:
+    """A column's name must not be able to command the terminal."""
+    return CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", text)

@@ -1,0 +1,52 @@
+"""The operations that answer at once and store nothing."""
+
+from fastapi import APIRouter, Request, Response
+
+from censel import ComparisonResult, FitResult, PredictionResult, ReportSpec, SimulationResult
+from censel_service.http.document import takes
+from censel_service.http.intake import while_connected
+from censel_service.http.responses import answer_response
+from censel_service.http.routes.context import intake_of, service_of
+from censel_service.schemas import ComparisonRequest, FitRequest, PredictionRequest, SimulationRequest
+from censel_service.tasks import operations
+
+router = APIRouter(prefix="/v1", tags=["estimation"])
+
+REPORTS = {media_type: {"schema": {"type": "string"}} for media_type in operations.REPORT_MEDIA_TYPES.values()}
+
+
+async def _answer(request: Request, operation: operations.Operation) -> Response:
+    async with intake_of(request).submission(request) as submission:
+        return answer_response(await while_connected(request, service_of(request).engine.answer(operation, submission)))
+
+
+@router.post("/fits", response_model=FitResult, openapi_extra=takes(FitRequest))
+async def fit(request: Request) -> Response:
+    """Estimate one model, with its standard errors, effects, tests and diagnostics."""
+    return await _answer(request, operations.KINDS["fit"])
+
+
+@router.post("/predictions", response_model=PredictionResult, openapi_extra=takes(PredictionRequest))
+async def predict(request: Request) -> Response:
+    """Predict for new rows from the `fitted_model` of an earlier fit."""
+    return await _answer(request, operations.predict)
+
+
+@router.post("/comparisons", response_model=ComparisonResult, openapi_extra=takes(ComparisonRequest))
+async def compare(request: Request) -> Response:
+    """Fit several estimators on the same rows, test their differences and recommend one."""
+    return await _answer(request, operations.KINDS["comparison"])
+
+
+@router.post("/simulations", response_model=SimulationResult, openapi_extra=takes(SimulationRequest))
+async def simulate(request: Request) -> Response:
+    """Run a Monte Carlo study of the estimators."""
+    return await _answer(request, operations.KINDS["simulation"])
+
+
+@router.post(
+    "/reports", response_class=Response, responses={200: {"content": REPORTS}}, openapi_extra=takes(ReportSpec)
+)
+async def report(request: Request) -> Response:
+    """Set results side by side, as an HTML page with plots or as a Markdown, LaTeX or CSV table."""
+    return await _answer(request, operations.report)

@@ -1,0 +1,162 @@
+"""The bodies that the service adds to the library's specs and results."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import Field, RootModel, model_validator
+
+from censel import (
+    ComparisonResult,
+    ComparisonSpec,
+    FitResult,
+    FitSpec,
+    PredictionSpec,
+    SimulationResult,
+    SimulationSpec,
+)
+from censel.data.files import ReadOptions
+from censel.data.files.storable import ColumnType
+from censel.schema import Schema
+from censel_service.problems import Problem
+
+Cell: TypeAlias = float | str | bool | None
+JobKind: TypeAlias = Literal["fit", "comparison", "simulation"]
+JobStatus: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+class Data(Schema):
+    """The rows to use. Give exactly one of these."""
+
+    columns: dict[str, list[Cell]] | None = None
+    """Each column's values by its name, with null where one is missing."""
+    records: list[dict[str, Cell]] | None = None
+    """One object for each row. A key left out is a missing value."""
+    dataset_id: str | None = Field(default=None, max_length=100)
+    """The id of an uploaded dataset."""
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        if [self.columns, self.records, self.dataset_id].count(None) != 2:
+            raise ValueError("Give exactly one of 'columns', 'records' and 'dataset_id'")
+        return self
+
+
+class FitRequest(FitSpec):
+    """One model, and the data to estimate it on."""
+
+    data: Data
+
+
+class PredictionRequest(PredictionSpec):
+    """A fitted model, and the rows to predict for."""
+
+    data: Data
+
+
+class ComparisonRequest(ComparisonSpec):
+    """Several models, and the data to estimate them on."""
+
+    data: Data
+
+
+class SimulationRequest(SimulationSpec):
+    """A Monte Carlo study."""
+
+    data: Data | None = None
+    """The regressors, for a design that draws from a fitted model."""
+
+
+class FitJobRequest(Schema):
+    kind: Literal["fit"]
+    request: FitRequest
+
+
+class ComparisonJobRequest(Schema):
+    kind: Literal["comparison"]
+    request: ComparisonRequest
+
+
+class SimulationJobRequest(Schema):
+    kind: Literal["simulation"]
+    request: SimulationRequest
+
+
+class JobRequest(
+    RootModel[Annotated[FitJobRequest | ComparisonJobRequest | SimulationJobRequest, Field(discriminator="kind")]]
+):
+    """Work to do in the background. `request` is the body that its own operation takes."""
+
+
+class JobResult(RootModel[FitResult | ComparisonResult | SimulationResult]):
+    """What the job's own operation returns."""
+
+
+class Upload(ReadOptions):
+    """A data file. Each other field is needed only when the file leaves it in doubt."""
+
+    file: bytes = Field(json_schema_extra={"format": "binary"})
+    """CSV, TSV, Excel, Parquet, Arrow, Stata or JSON. CSV and JSON may be gzipped."""
+
+
+class Storage(Schema):
+    """The disk that this key's datasets and jobs take."""
+
+    used_bytes: int
+    quota_bytes: int
+
+
+class DatasetColumn(Schema):
+    name: str
+    type: ColumnType
+    missing: int
+    """The number of rows with no value."""
+
+
+class Stored(Schema):
+    id: str
+    created_at: datetime
+    size_bytes: int
+    storage: Storage
+
+
+class Dataset(Stored):
+    """An uploaded file, ready to be named as `dataset_id`."""
+
+    rows: int
+    columns: tuple[DatasetColumn, ...]
+    expires_at: datetime
+    """When it will be removed, unless a pending job still needs it."""
+
+
+class Progress(Schema):
+    """Replications. Work that has none, or has not yet counted them, has a total of 1."""
+
+    done: int
+    total: int
+
+
+class Job(Stored):
+    """Work in the background."""
+
+    kind: JobKind
+    status: JobStatus
+    progress: Progress
+    finished_at: datetime | None
+    expires_at: datetime | None
+    """When it will be removed. A job does not expire until it has finished."""
+    error: Problem | None
+    """Why it failed."""
+
+
+class DatasetList(Schema):
+    datasets: tuple[Dataset, ...]
+    """Newest first."""
+
+
+class JobList(Schema):
+    jobs: tuple[Job, ...]
+    """Newest first."""
+
+
+class Health(Schema):
+    status: Literal["live", "ready"]

@@ -1,0 +1,1 @@
+"""The data folder: datasets, jobs and scratch files."""

@@ -1,0 +1,50 @@
+"""Each operation, from a request's body to its answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import censel
+from censel.plan import Plan
+from censel_service.schemas import ComparisonRequest, FitRequest, JobKind, PredictionRequest, SimulationRequest
+from censel_service.tasks.bodies import Submission, parse
+from censel_service.tasks.plans import Answer, Handoff, answer, start
+
+Operation: TypeAlias = Callable[[Submission], Answer | Handoff]
+Result: TypeAlias = censel.FitResult | censel.ComparisonResult | censel.SimulationResult
+
+REPORT_MEDIA_TYPES = {"html": "text/html", "markdown": "text/markdown", "latex": "text/x-tex", "csv": "text/csv"}
+
+
+@dataclass(frozen=True)
+class Planned:
+    """An operation that can also be a job: its request, and what makes a plan from a table and that request."""
+
+    request: type[FitRequest | ComparisonRequest | SimulationRequest]
+    plan: Callable[[Any, Any], Plan[Result]]
+
+    def __call__(self, submission: Submission) -> Answer | Handoff:
+        parsed = parse(self.request, submission.document())
+        table = parsed.table(submission.datasets) if parsed.data else None
+        return start(self.plan(table, parsed.request), submission.scratch)
+
+
+def _plan_simulation(table: Any, request: SimulationRequest) -> Plan[Result]:
+    return censel.plan_simulation(request, table)
+
+
+KINDS: dict[JobKind, Planned] = {
+    "fit": Planned(FitRequest, censel.plan_fit),
+    "comparison": Planned(ComparisonRequest, censel.plan_comparison),
+    "simulation": Planned(SimulationRequest, _plan_simulation),
+}
+
+
+def predict(submission: Submission) -> Answer:
+    parsed = parse(PredictionRequest, submission.document())
+    return answer(censel.predict_table(parsed.table(submission.datasets), parsed.request))
+
+
+def report(submission: Submission) -> Answer:
+    spec = parse(censel.ReportSpec, submission.document()).request
+    return Answer(censel.render_report(spec).encode(), REPORT_MEDIA_TYPES[spec.format])

@@ -1,0 +1,78 @@
+"""From a multipart upload to a dataset file."""
+
+import io
+
+from pydantic import ValidationError
+from python_multipart.exceptions import FileError, FormParserError
+from python_multipart.multipart import Field, File, create_form_parser
+
+from censel.data.files import ReadOptions, read_file
+from censel.data.files.storable import column_type, count_missing
+from censel_service.problems import refusal
+from censel_service.schemas import DatasetColumn
+from censel_service.storage.dataset_files import write_dataset
+from censel_service.storage.records import ConvertedUpload
+from censel_service.tasks.bodies import Submission
+from censel_service.validation import invalid_request
+
+
+def convert_upload(submission: Submission, max_bytes: int) -> ConvertedUpload:
+    submission.scratch.mkdir(exist_ok=True)
+    file, fields = _parse_form(submission)
+    try:
+        options = ReadOptions.model_validate(fields)
+    except ValidationError as error:
+        raise invalid_request(error.errors(), fields) from None
+    if file.in_memory:
+        file.flush_to_disk()
+    with file.file_object as content:
+        content.flush()
+        table = read_file(_text(file.actual_file_name), options, name=_text(file.file_name), max_bytes=max_bytes)
+    write_dataset(table, path := submission.scratch / "dataset.arrow")
+    columns = tuple(
+        DatasetColumn(name=name, type=column_type(column.type), missing=count_missing(column))
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    )
+    return ConvertedUpload(path, table.num_rows, columns)
+
+
+def _parse_form(submission: Submission) -> tuple[File, dict[str, str]]:
+    """The one file, and the fields that are not empty: forms send those that were left blank too."""
+    files: list[File] = []
+    fields: list[Field] = []
+    ended: list[bool] = []
+    wanted = refusal(
+        422,
+        "invalid_request",
+        "Send a whole multipart form with one file, under the name 'file' and with a file name: curl -F file=@data.csv",
+        ("file",),
+    )
+
+    def on_file(file: File) -> None:
+        if files or file.field_name != b"file":
+            raise wanted
+        files.append(file)
+
+    body = submission.body
+    try:
+        parser = create_form_parser(
+            {"Content-Type": submission.content_type.encode("latin-1")},
+            fields.append,
+            on_file,
+            {"UPLOAD_DIR": str(submission.scratch), "MAX_FIELDS": 20, "MAX_FIELD_SIZE": 2**12},
+        )
+        parser.on_end = lambda: ended.append(True)
+        with io.BytesIO(body) if isinstance(body, bytes) else body.open("rb") as stream:
+            while block := stream.read(2**20):
+                parser.write(block)
+    except FileError as error:
+        raise error.__context__ or error from None
+    except (FormParserError, ValueError):
+        raise wanted from None
+    if not files or not ended:
+        raise wanted
+    return files[0], {_text(field.field_name): _text(field.value) for field in fields if field.value}
+
+
+def _text(value: bytes | None) -> str:
+    return (value or b"").decode(errors="replace")

@@ -1,0 +1,1 @@
+"""Worker processes, and the sharing of long work among them or across a cluster."""

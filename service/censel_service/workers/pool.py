@@ -1,0 +1,192 @@
+"""A pool in which a worker can be killed at any moment, at the cost of its own call alone.
+
+Each worker has a socket to itself. Pools that share one pipe and its locks among
+the workers break when a worker dies while idle or half-way through a message.
+"""
+
+import asyncio
+import logging
+import pickle
+import signal
+import socket
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar, TypeVarTuple, cast
+
+from censel_service import logs
+from censel_service.problems import ProblemError, out_of_memory, refusal
+from censel_service.workers.launch import CONTEXT
+from censel_service.workers.process import LENGTH, framed, serve
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_process_table = threading.Lock()
+"""Starting a process also reaps others, and two threads must not reap the same one."""
+
+
+class WorkerDiedError(ProblemError):
+    def __init__(self, exit_code: int | None) -> None:
+        self.exit_code = exit_code
+        died = refusal(503, "worker_died", "The worker died while running this request. Try again.", retry_after=1)
+        # Native code aborts when it is refused memory.
+        super().__init__((out_of_memory() if exit_code == -signal.SIGABRT else died).problem)
+
+
+@dataclass(frozen=True)
+class _Link:
+    process: BaseProcess
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    exit_code: asyncio.Future[int | None]
+
+
+class Worker:
+    """A place in a pool, kept filled by one process after another."""
+
+    def __init__(self, memory: int, niceness: int) -> None:
+        self._arguments = (memory, niceness)
+        self._link: _Link
+        self.running = asyncio.Event()
+
+    async def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        """Run a function in the process. Cancelling the call kills the process, which nothing else would stop."""
+        link = self._link
+        try:
+            link.writer.writelines(framed((logs.request_id.get(), function, arguments)))
+            (length,) = LENGTH.unpack(await link.reader.readexactly(LENGTH.size))
+            answer = pickle.loads(await link.reader.readexactly(length))
+        except (EOFError, OSError, RuntimeError):
+            self._kill(link)
+            raise WorkerDiedError(await asyncio.shield(link.exit_code)) from None
+        except BaseException:
+            self._kill(link)
+            raise
+        if isinstance(answer, ProblemError):
+            raise answer
+        return answer
+
+    async def keep_filled(self, pool: "Pool") -> None:
+        while True:
+            try:
+                link = self._link = await self._start()
+            except (OSError, EOFError):
+                log.exception("A worker could not be started")
+                await asyncio.sleep(1)
+                continue
+            log.info("Worker started", extra={"fields": {"pool": pool.name, "pid": link.process.pid}})
+            self.running.set()
+            try:
+                await _readable(link.process.sentinel)
+            finally:
+                self._kill(link)
+            exit_code = await _in_thread(partial(_reap, link.process))
+            link.exit_code.set_result(exit_code)
+            pool.on_replacement()
+            log.warning("Worker ended", extra={"fields": {"pool": pool.name, "exit_code": exit_code}})
+
+    async def _start(self) -> _Link:
+        ours, theirs = socket.socketpair()
+        process = CONTEXT.Process(target=serve, args=(theirs, *self._arguments), daemon=True)
+        try:
+            await _in_thread(process.start)
+        except BaseException:
+            ours.close()
+            raise
+        finally:
+            theirs.close()
+        reader, writer = await asyncio.open_unix_connection(sock=ours, limit=2**22)
+        return _Link(process, reader, writer, asyncio.get_running_loop().create_future())
+
+    def _kill(self, link: _Link) -> None:
+        if link is self._link and self.running.is_set():
+            self.running.clear()
+            link.process.kill()
+            link.writer.transport.abort()
+
+
+class Pool:
+    """Gives each call to an idle worker, in the order that calls arrive."""
+
+    def __init__(self, name: str, size: int, memory: int, niceness: int) -> None:
+        self.name = name
+        self.workers = [Worker(memory, niceness) for _ in range(size)]
+        self.on_replacement: Callable[[], None] = lambda: None
+        self._idle = deque(self.workers)
+        self._turn = asyncio.Semaphore(size)
+
+    @property
+    def busy(self) -> int:
+        return len(self.workers) - len(self._idle)
+
+    async def keep_filled(self) -> None:
+        await asyncio.gather(*(worker.keep_filled(self) for worker in self.workers))
+
+    async def started(self) -> None:
+        for worker in self.workers:
+            await worker.running.wait()
+
+    async def run(
+        self, function: Callable[[*Arguments], T], *arguments: *Arguments, patience: float | None = None
+    ) -> T:
+        """Run a function in a worker, waiting at most ``patience`` seconds for one to be free."""
+        worker = None
+        try:
+            try:
+                async with asyncio.timeout(patience):
+                    await self._turn.acquire()
+                    worker = self._idle.pop()
+                    while not worker.running.is_set():
+                        await worker.running.wait()
+            except TimeoutError:
+                raise busy() from None
+            return cast(T, await worker.call(function, arguments))
+        finally:
+            if worker:
+                # The worker used last has the warmest caches, unless it is being replaced.
+                (self._idle.append if worker.running.is_set() else self._idle.appendleft)(worker)
+                self._turn.release()
+
+
+def busy() -> ProblemError:
+    return refusal(503, "busy", "The service has no room for more work just now. Try again shortly.", retry_after=1)
+
+
+def _reap(process: BaseProcess) -> int | None:
+    process.join()
+    exit_code = process.exitcode
+    process.close()
+    return exit_code
+
+
+async def _readable(descriptor: int) -> None:
+    loop = asyncio.get_running_loop()
+    event = asyncio.Event()
+    loop.add_reader(descriptor, event.set)
+    try:
+        await event.wait()
+    finally:
+        loop.remove_reader(descriptor)
+
+
+async def _in_thread(function: Callable[[], T]) -> T:
+    """Not asyncio.to_thread, which would hold up shutdown for as long as the kernels take to compile."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            with _process_table:
+                outcome.set_result(function())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)

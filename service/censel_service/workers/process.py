@@ -1,0 +1,73 @@
+"""The life of a worker process: take a call from its socket, answer it, and wait for the next."""
+
+import multiprocessing
+import os
+import pickle
+import resource
+import select
+import socket
+import struct
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from censel_service import logs
+from censel_service.problems import ProblemError, problem_for
+from censel_service.tasks import caches
+
+LENGTH = struct.Struct("!Q")
+IDLE_MILLISECONDS = 10_000
+
+
+def framed(message: Any) -> tuple[bytes, bytes]:
+    payload = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return LENGTH.pack(len(payload)), payload
+
+
+def serve(connection: socket.socket, memory: int, niceness: int) -> None:
+    logs.configure_logging()
+    threading.Thread(target=_exit_with_service, daemon=True).start()
+    os.nice(niceness)
+    _limit_memory(memory)
+    connection.setblocking(True)
+    incoming = select.poll()
+    incoming.register(connection, select.POLLIN)
+    with suppress(ConnectionError), connection.makefile("rwb", buffering=2**16) as stream:
+        while True:
+            if not incoming.poll(IDLE_MILLISECONDS):
+                caches.clear()
+            if not (header := stream.read(LENGTH.size)):
+                return
+            stream.writelines(_answer(stream.read(*LENGTH.unpack(header))))
+            stream.flush()
+
+
+def _answer(call: bytes) -> tuple[bytes, bytes]:
+    """The call's value, or the ProblemError that stands for its exception."""
+    try:
+        request_id, function, arguments = pickle.loads(call)
+        logs.request_id.set(request_id)
+        return framed(function(*arguments))
+    except Exception as error:
+        if isinstance(error, MemoryError):
+            error.__traceback__ = None  # Its frames hold the memory.
+            caches.clear()
+        return framed(ProblemError(problem_for(error)))
+
+
+def _exit_with_service() -> None:
+    """Leave no orphan, even in mid-fit: the kernels release the GIL, so this thread gets to run."""
+    if service := multiprocessing.parent_process():
+        service.join()
+        os._exit(0)
+
+
+def _limit_memory(budget: int) -> None:
+    """On Linux, make an allocation past the budget a MemoryError. Mapped datasets do not count towards it."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A dump would hold users' data.
+    with suppress(OSError, ValueError):
+        limit = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize() + budget
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # If memory runs out anyway, spare the service.
