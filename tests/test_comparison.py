@@ -28,7 +28,7 @@ def test_a_censored_outcome_gets_the_lectures_rivals_on_the_same_rows():
     assert comparison.fit("tobit").coefficients == censel.fit(data, TOBIT, inference=bootstrap(50)).coefficients
     assert comparison.fit("ols_uncensored").curves[0].values == comparison.fit("clad").curves[0].values
     assert [row.name for row in comparison.effects] == ["x", "flag (1 - 0)"]
-    assert "Recommendation (tobit)" in comparison.summary()
+    assert comparison.recommendation.message in comparison.summary()
 
 
 def test_a_binary_outcome_gets_the_papers_three_probits():

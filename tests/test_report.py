@@ -12,7 +12,7 @@ import censel
 from worlds import bootstrap, population
 
 AWKWARD = "=1+1|<b>$x_1$ & \\input{y} [a](b) *c* 100%"
-LEVEL = "</text><script>x</script>\n@y"
+LEVEL = "n</text><script>x</script>\n@y"
 DATA = population(300).rename(columns={"x": AWKWARD}).replace({"north": LEVEL})
 TERMS = f"`{AWKWARD}` + region"
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import censel
+from censel.data.sample import Screen
+from censel.data.table import as_table
 from censel.inference import specification
 from worlds import bootstrap
 
@@ -51,32 +53,36 @@ def censored_sample(seed, fault=None, rows=300):
     return {"x": x, "z": z, "y": np.abs(1 + x + error) * (z + other > -0.5) if fault == "hurdle_score" else y}
 
 
+def p_values(data, codes, seed):
+    """Each sample gets its own seed for the parametric bootstrap, so that rejections are independent."""
+    estimator = TOBIT.prepare(Screen(as_table(data)).sample())
+    tests = specification.SpecificationTests(estimator, estimator.estimate(estimator.sample.weights), codes, seed)
+    return [test.p_value for test in tests.results([tests.run(step) for step in range(tests.steps)])]
+
+
 @pytest.fixture
 def short_parametric_bootstrap(monkeypatch):
     """With 19 simulations, p = 0.05 is still an exact 5% test."""
     monkeypatch.setattr(specification, "SIMULATIONS", 19)
 
 
-def rejections(results):
-    return {
-        test.code: np.mean([result.test(test.code).p_value <= 0.05 for result in results]) for test in results[0].tests
-    }
-
-
 @pytest.mark.usefixtures("short_parametric_bootstrap")
-def test_each_test_rejects_about_5_percent_of_true_nulls():
-    options = {"tests": SPECIFICATION_TESTS, "hypotheses": ["x = 1, z = 0, sigma = 1"]}
-    # The seed of the parametric bootstrap is fixed, so the regressors and outcomes vary but its noise does not.
-    rates = rejections([censel.fit(censored_sample(seed), TOBIT, **options) for seed in range(1, 401)])
-    assert rates.pop("slopes_wald") == 1
-    assert all(0.018 < rate < 0.085 for rate in rates.values()), rates
+def test_each_specification_test_rejects_about_5_percent_of_true_nulls():
+    found = np.array([p_values(censored_sample(seed), SPECIFICATION_TESTS, seed) for seed in range(400)])
+    assert (found <= 0.05).mean(axis=0) == pytest.approx([0.05] * 3, abs=0.033)
 
 
 @pytest.mark.usefixtures("short_parametric_bootstrap")
 @pytest.mark.parametrize("code", SPECIFICATION_TESTS)
-def test_each_test_detects_its_alternative(code):
-    results = [censel.fit(censored_sample(seed, code, 600), TOBIT, tests=[code]) for seed in range(20)]
-    assert rejections(results)[code] >= 0.9
+def test_each_specification_test_detects_its_alternative(code):
+    assert np.mean([p_values(censored_sample(seed, code, 600), [code], seed)[0] <= 0.05 for seed in range(20)]) >= 0.9
+
+
+def test_a_linear_hypothesis_is_rejected_about_5_percent_of_the_time_when_true_and_mostly_when_false():
+    hypotheses = ["x = 1, z = 0, sigma = 1", "x = 1.3"]
+    results = [censel.fit(censored_sample(seed), TOBIT, hypotheses=hypotheses) for seed in range(600)]
+    size, power = np.mean([[test.p_value <= 0.05 for test in result.tests[1:]] for result in results], axis=0)
+    assert (size, power) == (pytest.approx(0.05, abs=0.027), pytest.approx(1, abs=0.1))
 
 
 def test_a_specification_test_under_frequency_weights_equals_repeated_rows():

@@ -1,5 +1,6 @@
 """Differences between two estimators, tested on their shared bootstrap draws."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,15 +43,16 @@ def contrast(first: Figures, second: Figures, level: float, percentile: bool) ->
         return None
     gaps = np.array([first.values[key] - second.values[key] for key in shared]).T
     estimates, draws = gaps[0], gaps[1:][~np.isnan(gaps[1:, slopes[0]])]
-    root = None
-    if len(draws) >= (1 - 2 * MOST_FAILURES) * (len(gaps) - 1):
-        root = (draws - draws.mean(axis=0))[:, slopes].T / np.sqrt(len(draws) - 1)
-    uncertainty = Uncertainty(root, level, percentile=percentile, why_none="Too many bootstrap replicates failed.")
+    # The covariance is itself estimated from the draws, so the statistic is Hotelling's, which is an F on this scale.
+    root, df = None, len(draws) - len(slopes)
+    if df > 0 and len(draws) >= (1 - 2 * MOST_FAILURES) * (len(gaps) - 1):
+        root = (draws - draws.mean(axis=0))[:, slopes].T / np.sqrt(df)
+    uncertainty = Uncertainty(root, level, percentile=percentile, why_none="Too few bootstrap replicates succeeded.")
     hypothesis = f"{label_of(first.name)} and {label_of(second.name)} have the same slopes."
     return Contrast(
         first=first.name,
         second=second.name,
-        test=uncertainty.wald("equal_slopes", hypothesis, estimates[slopes], np.eye(len(slopes))),
+        test=replace(uncertainty, df=df).wald("equal_slopes", hypothesis, estimates[slopes], np.eye(len(slopes))),
         differences=[
             Difference.model_validate({"kind": kind, "name": name, **fields})
             for (kind, name), fields in zip(shared, uncertainty.infer(estimates, None, draws), strict=True)

@@ -95,7 +95,7 @@ def spell(expression: Expression, least: int = COMPARISON) -> str:
         case Chain(precedence, operands, operators):
             text = spell(operands[0], precedence + (precedence in (POWER, COMPARISON)))
             for operator, operand in zip(operators, operands[1:], strict=True):
-                text += f" {operator} {spell(operand, precedence + (precedence != POWER))}"
+                text += f" {operator} {spell(operand, SIGN if precedence == POWER else precedence + 1)}"
     return f"({text})" if precedence < least else text
 
 

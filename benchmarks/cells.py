@@ -1,0 +1,156 @@
+"""What is timed: a model, a shape of data, and what is asked of the fit."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+LEVELS = 50
+
+
+@dataclass(frozen=True)
+class Cell:
+    model: str
+    rows: int = 100_000
+    regressors: int = 10
+    censored: float = 0.4
+    factor: bool = False
+    weights: bool = False
+    missing: bool = False
+    inference: str = "classical"
+    replications: int = 0
+    extra: str = ""
+    goal: float = field(default=2, compare=False)
+
+    @property
+    def name(self):
+        features = {
+            f"{self.regressors} regressors": self.regressors != 10,
+            f"{self.censored:.0%} censored": self.censored != 0.4,
+            f"{LEVELS}-level factor": self.factor,
+            "weights": self.weights,
+            "missing values": self.missing,
+            self.inference: self.inference in ("robust", "cluster"),
+            f"bootstrap {self.replications}": self.replications,
+            self.extra: self.extra,
+        }
+        return ", ".join([self.model, *(name for name, present in features.items() if present)])
+
+    @property
+    def xs(self):
+        return [f"x{number}" for number in range(self.regressors)]
+
+    @property
+    def outcome(self):
+        named = {
+            "probit": "b",
+            "bivariate_probit": "b",
+            "probit_selection": "bs",
+            "ols": "latent",
+            "quantile": "latent",
+        }
+        return "ys" if self.model in ("heckman", "two_step", "series_selection") else named.get(self.model, "y")
+
+    def data(self):
+        """Every outcome, from one latent index. ``s`` selects, and ``z`` is excluded from the outcome."""
+        rng = np.random.default_rng([self.rows, self.regressors])
+        x = rng.standard_normal((self.regressors, self.rows))
+        x[1:] += 0.3 * x[0]
+        z, selecting, other = rng.standard_normal((3, self.rows))
+        group = rng.integers(LEVELS, size=self.rows)
+        index = rng.uniform(-1, 1, self.regressors) @ x * np.sqrt(3 / self.regressors)
+        latent = index + self.factor * rng.normal(scale=0.3, size=LEVELS)[group] + 0.5 * selecting + 0.866 * other
+        latent -= np.quantile(latent, self.censored)
+        selected = 0.4 + 0.5 * x[0] + z + selecting > 0
+        frame = pd.DataFrame(dict(zip(self.xs, x, strict=True)))
+        others = {
+            "z": z,
+            "g": np.array([f"g{level:02}" for level in range(LEVELS)])[group],
+            "w": rng.integers(1, 5, self.rows) * 1.0,
+            "id": rng.integers(self.rows // 20, size=self.rows) * 1.0,
+            "latent": latent,
+            "y": np.maximum(latent, 0),
+            "b": 1.0 * (latent > 0),
+            "s": 1.0 * selected,
+            "ys": np.where(selected, latent, np.nan),
+            "bs": np.where(selected, latent > 0, np.nan),
+            "low": np.floor(latent),
+            "high": np.floor(latent) + 1,
+        }
+        wanted = {self.outcome, "z", "s", *("low", "high") * (self.model == "interval")}
+        wanted |= {name for name, used in (("g", self.factor), ("w", self.weights), ("id", self.clustered)) if used}
+        if self.missing:
+            frame["x1"] = frame["x1"].mask(rng.random(self.rows) < 0.1)
+        return pd.concat([frame, pd.DataFrame({name: others[name] for name in sorted(wanted)})], axis=1)
+
+    @property
+    def clustered(self):
+        return self.inference == "cluster"
+
+    @property
+    def right_side(self):
+        return " + ".join(self.xs + ["g"] * self.factor)
+
+    def request(self):
+        """The body of POST /v1/fits, without its data."""
+        selection = {"selection": f"s ~ {self.right_side} + z"}
+        options = {
+            "tobit": {"left": 0},
+            "truncated": {"left": 0},
+            "cqr": {"left": 0},
+            "interval": {"formula": f"~ {self.right_side}", "lower": "low", "upper": "high"},
+            "heckman": selection,
+            "two_step": {"type": "heckman", "method": "two_step", **selection},
+            "series_selection": selection,
+            "probit_selection": selection,
+            "switching": selection,
+            "bivariate_probit": {"second": selection["selection"]},
+        }
+        model = {"type": self.model, "formula": f"{self.outcome} ~ {self.right_side}", **options.get(self.model, {})}
+        request = {"model": model, "inference": {"type": self.inference}}
+        if self.replications:
+            request["inference"] = {"type": "bootstrap", "replications": self.replications, "seed": 1}
+        if self.clustered:
+            request["inference"]["cluster"] = "id"
+        if self.weights:
+            request["weights"] = {"column": "w", "kind": "frequency"}
+        if self.extra == "scale":
+            model["scale"] = "~ x0 + z"
+        return request | EXTRAS.get(self.extra, {})
+
+
+EXTRAS = {
+    "effects": {"effects": [{"target": "censored_mean"}]},
+    "curve": {"curves": [{"target": "censored_mean", "variable": "x0"}]},
+    "tests": {"tests": ["normality_cm", "heteroskedasticity_score", "hurdle_score"]},
+}
+TOBIT, QUANTILE, CLAD = Cell("tobit"), Cell("quantile", inference="none"), Cell("cqr", inference="none")
+CELLS = [
+    replace(TOBIT, goal=20),
+    Cell("bivariate_probit", goal=10),
+    Cell("heckman", goal=8),
+    Cell("probit", goal=5),
+    replace(QUANTILE, goal=4),
+    Cell("two_step", goal=3),
+    replace(CLAD, rows=1000, goal=20),
+    replace(TOBIT, rows=1000, replications=999, goal=50),
+    Cell("heckman", rows=1000, replications=999, goal=30),
+    *(Cell(model) for model in ("ols", "truncated", "interval", "hurdle", "probit_selection", "switching")),
+    Cell("series_selection", inference="robust"),
+    *(replace(cell, rows=rows) for cell in (TOBIT, QUANTILE) for rows in (200, 10_000, 200_000, 2_000_000)),
+    *(replace(CLAD, rows=rows) for rows in (200, 10_000, 100_000, 1_000_000)),
+    *(Cell(model, rows=10_000) for model in ("ols", "probit", "two_step", "heckman", "bivariate_probit")),
+    *(Cell(model, rows=1_000_000) for model in ("ols", "probit", "two_step", "heckman")),
+    *(replace(cell, regressors=2) for cell in (TOBIT, QUANTILE, Cell("ols"), Cell("probit"))),
+    *(replace(cell, rows=20_000, regressors=200) for cell in (TOBIT, QUANTILE, Cell("ols"), Cell("probit"))),
+    *(replace(cell, factor=True) for cell in (TOBIT, QUANTILE, Cell("ols"), Cell("probit"), Cell("heckman"))),
+    *(replace(TOBIT, censored=share) for share in (0.05, 0.9)),
+    replace(CLAD, rows=1000, censored=0.05),
+    *(replace(cell, weights=True, missing=True) for cell in (TOBIT, QUANTILE, Cell("ols"))),
+    *(Cell(model, inference=kind) for model in ("tobit", "ols", "heckman") for kind in ("robust", "cluster")),
+    replace(QUANTILE, inference="robust"),
+    *(Cell(model, rows=10_000, replications=199) for model in ("ols", "probit", "tobit", "two_step", "quantile")),
+    replace(CLAD, rows=1000, replications=199),
+    *(replace(TOBIT, extra=extra) for extra in ("scale", "effects", "curve", "tests", "predictions")),
+    replace(TOBIT, rows=1_000_000, extra="predictions"),
+]

@@ -1,0 +1,157 @@
+"""Each peer's bare fit of a cell: one thread, with the data already loaded and no output."""
+
+import os
+import re
+import subprocess
+import sys
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyarrow.csv import write_csv
+
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS"], "1")
+
+# Each script repeats its fit for a while, and prints the best time of one.
+R = """
+suppressMessages({{library(AER); library(quantreg)}})
+d <- as.data.frame(data.table::fread("{path}", nThread = 1)); f <- {formula}
+complete <- d[complete.cases(d), ]; X <- model.matrix(f, complete); y <- complete${outcome}
+if (!is.null(d$w)) {{ X <- X * complete$w; y <- y * complete$w }}
+best <- Inf; began <- Sys.time()
+for (round in 1:200) {{
+  start <- Sys.time(); fit <- suppressWarnings({fit}); best <- min(best, as.numeric(Sys.time() - start, units = "secs"))
+  if (as.numeric(Sys.time() - began, units = "secs") > 1.5) break
+}}
+cat("SECONDS", best, "\\n")
+"""
+GRETL = """
+set verbose off
+open "{path}" --quiet
+list X = const x*
+{factor}
+list Z = X z
+scalar best = 1e9
+scalar spent = 0
+loop while spent < 1.5
+  set stopwatch
+  {fit} --quiet
+  scalar took = $stopwatch
+  best = xmin(best, took)
+  spent += took
+endloop
+printf "SECONDS %.9f\\n", best
+"""
+PYTHON = """
+import time, warnings, pandas as pd, {module} as peer
+warnings.simplefilter("ignore")
+d = pd.read_csv("{path}")
+if "g" in d: d = pd.get_dummies(d, columns=["g"], drop_first=True, dtype=float)
+xs = [name for name in d if name[0] in "xg"]
+complete = d.dropna(subset=xs)
+X, y = complete[xs].assign(one=1.0).to_numpy(), complete["{outcome}"].to_numpy()
+times = []
+while len(times) < 2 or sum(times[1:]) < 1.5:
+    start = time.perf_counter(); {fit}; times.append(time.perf_counter() - start)
+    print("SECONDS", min(times), flush=True)
+"""
+
+
+class Timing(NamedTuple):
+    peer: str
+    seconds: float
+    cut_short: bool = False
+
+
+def r_fits(cell):
+    weights = ", weights = w" * cell.weights
+    errors = {"robust": "sandwich({})", "cluster": "vcovCL({}, cluster = d$id)"}.get(cell.inference, "vcov({})")
+    likelihoods = {
+        "tobit": ("R AER", f"tobit(f, data = d{weights})"),
+        "ols": ("R lm", f"lm(f, d{weights})"),
+        "probit": ("R glm", f"glm(f, binomial('probit'), d{weights})"),
+        "interval": ("R survreg", "survreg(update(f, Surv(low, high, type = 'interval2') ~ .), d, dist = 'gaussian')"),
+    }
+    if cell.model in likelihoods:
+        yield likelihoods[cell.model][0], errors.format(likelihoods[cell.model][1])
+    if cell.model == "quantile" and cell.inference == "robust":
+        yield "R quantreg", "summary(rq(f, data = d, method = 'fn'), se = 'ker')"
+    elif cell.model == "quantile":
+        for method in ("fn", "pfn", *["br"] * (cell.rows <= 10_000)):
+            yield f"R quantreg {method}", f"rq.fit(X, y, method = '{method}')"
+    if cell.model == "cqr" and cell.rows <= 10_000:
+        yield "R crq", "crq(update(f, Curv(y, 0 * y, ctype = 'left') ~ .), data = d, taus = 0.5, method = 'Powell')"
+
+
+def gretl_fits(cell):
+    commands = {
+        "ols": "wls w latent X" if cell.weights else "ols latent X",
+        "tobit": "tobit y X",
+        "probit": "probit b X --p-values",
+        "interval": "intreg low high X",
+        "heckman": "heckit ys X ; s Z",
+        "two_step": "heckit ys X ; s Z --two-step",
+        "bivariate_probit": "biprobit b s X ; Z",
+    }
+    if cell.model in commands and (cell.model == "ols" or not cell.weights):
+        yield (
+            "gretl",
+            commands[cell.model] + {"robust": " --robust", "cluster": " --cluster=id"}.get(cell.inference, ""),
+        )
+
+
+def statsmodels_fits(cell):
+    errors = {"robust": "cov_type='HC1'", "cluster": "cov_type='cluster', cov_kwds={'groups': d.id.astype(int)}"}
+    if cell.model == "ols":
+        model = "WLS(y, X, complete.w.to_numpy())" if cell.weights else "OLS(y, X)"
+        yield "statsmodels", f"peer.{model}.fit({errors.get(cell.inference, '')}).bse"
+    if cell.model == "probit":
+        yield "statsmodels", "peer.Probit(y, X).fit(disp=False).bse"
+
+
+def statspai_fits(cell):
+    errors = {"robust": ", vce='robust'", "cluster": ", cluster='id'"}.get(cell.inference, "")
+    errors += ", weights='w'" * cell.weights
+    calls = {
+        "tobit": f"tobit(d, 'y', xs, ll=0{errors})",
+        "truncated": "truncreg(d[d.y > 0], 'y', xs, ll=0)",
+        "two_step": "heckman(d, 'ys', xs, 's', xs + ['z'])",
+        "heckman": f"heckman(d, 'ys', xs, 's', xs + ['z'], method='ml'{errors})",
+    }
+    if cell.model in calls:
+        yield "StatsPAI", f"peer.{calls[cell.model]}"
+
+
+def scripts(cell, path, python):
+    """Each peer's name, the command that runs a file, and that file's text."""
+    common = {"path": path, "outcome": cell.outcome}
+    for name, fit in gretl_fits(cell):
+        yield name, ["gretlcli", "-b"], GRETL.format(**common, fit=fit, factor="X += dummify(g)" * cell.factor)
+    for name, fit in statsmodels_fits(cell):
+        yield name, [python], PYTHON.format(**common, fit=fit, module="statsmodels.api")
+    for name, fit in statspai_fits(cell):
+        yield name, [python], PYTHON.format(**common, fit=fit, module="statspai")
+    for name, fit in r_fits(cell):
+        yield name, ["Rscript"], R.format(**common, fit=fit, formula=f"{cell.outcome} ~ {cell.right_side}")
+
+
+def time_peers(cell, data, folder, python, patience):
+    """A bootstrap is charged as that many bare fits, which leaves out the peer's cost of resampling."""
+    if cell.extra:
+        return []
+    path, script, timings = folder / "peer.csv", folder / "peer.inp", []
+    write_csv(pa.table(data), path)
+    for name, command, text in scripts(cell, path, python):
+        script.write_text(text)
+        try:
+            run = subprocess.run([*command, script], env=os.environ | ONE_THREAD, capture_output=True, timeout=patience)
+            output, stopped = run.stdout + run.stderr, False
+        except subprocess.TimeoutExpired as timeout:
+            output, stopped = timeout.stdout or b"", True
+        if found := re.findall(rb"SECONDS (\S+)", output):
+            timings.append(Timing(name, float(found[-1]) * max(cell.replications, 1)))
+        elif stopped:
+            # Half of the wait is allowed for starting up and reading the data.
+            timings.append(Timing(name, patience / 2 * max(cell.replications, 1), cut_short=True))
+        else:
+            print(f"{name} failed on {cell.name}: {output.decode()[-300:]}", file=sys.stderr)
+    return sorted(timings, key=lambda timing: timing.seconds)
