@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test lint constraints
+.PHONY: serve test lint openapi constraints
 
 serve: .venv/service-installed
 	$(BIN)/censel serve
@@ -15,6 +15,9 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+openapi: .venv/dev-installed
+	$(BIN)/python openapi/regenerate.py
 
 constraints:
 	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \

@@ -28,7 +28,7 @@ READ_OPTIONS = {
     "decimal": "'.' or ','",
     "header_row": "the row that names the columns",
     "missing": "comma-separated words for a missing value",
-    "sheet": "a workbook's sheet (the first)",
+    "sheet": "the name of a workbook's sheet",
 }
 
 

@@ -28,7 +28,7 @@ class ReadOptions(Schema):
     missing: str | None = Field(default=None, max_length=1000)
     """Comma-separated words for a missing value, in place of `NA`, `.` and the like. An empty cell always is one."""
     sheet: str | None = Field(default=None, max_length=200)
-    """The name of a workbook's sheet. By default, the first visible one."""
+    """The name of a workbook's sheet. By default, the only one that holds a table."""
 
 
 def unreadable(message: str) -> DataError:
