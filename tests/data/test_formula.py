@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import censel
-from censel.data.encoding import Encoding, find_categories
+from censel.data.encoding import encoding_for
 from censel.data.formula import parse_formula
 from censel.data.frame import Frame
 from censel.data.table import as_table
@@ -28,7 +28,7 @@ DATA = pd.DataFrame(
 
 def expand(text):
     formula, frame = parse_formula(text, ("formula",)), Frame(as_table(DATA))
-    encoding = Encoding(formula, find_categories(formula, frame))
+    encoding = encoding_for(formula, frame)
     return encoding.names, encoding.matrix(frame, encoding.regressors).T
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from censel.analysis import Analysis
 from censel.comparison.contrasts import Figures, contrast
 from censel.comparison.recommendation import recommend
-from censel.comparison.rivals import Rival, common_target, label_of, name_of, numbered, observed_rows, standard_rivals
+from censel.comparison.rivals import Rival, common_target, label_of, name_of, numbered, standard_rivals
 from censel.comparison.schemas import Aligned, ComparisonResult, ComparisonSpec, Contender, Failure
 from censel.data.sample import Screen
 from censel.data.table import Table, TableLike, as_table
@@ -69,9 +69,9 @@ class ComparisonPlan(Plan[ComparisonResult]):
                         "several_quantiles", ("model", "tau"), "List one model for each tau to compare them."
                     )
                 model.screen(screens[-1])
-                observed_rows(model, screens[-1].frame)
+                model.observed_rows(screens[-1].frame)
         shared = Screen(table, self._spec.weights, self._inference.cluster)
-        selections = [observed_rows(m, shared.frame) for m in self._spec.models if isinstance(m, SelectionModel)]
+        selections = [m.observed_rows(shared.frame) for m in self._spec.models if isinstance(m, SelectionModel)]
         for model, screen in zip(self._spec.models, screens, strict=True):
             needed = [] if isinstance(model, SelectionModel) else selections
             shared.drop("missing_value", np.logical_and.reduce([screen.incomplete, *needed]))  # type: ignore[arg-type]

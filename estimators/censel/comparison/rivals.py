@@ -11,7 +11,6 @@ from censel.data.table import Table
 from censel.models.base import Model
 from censel.models.limits import LimitedModel
 from censel.models.registry import CQR, OLS, Heckman, Hurdle, Probit, ProbitSelection, Quantile, SeriesSelection, Tobit
-from censel.models.selection import SelectionModel
 from censel.models.targets import Target
 from censel.numerics.arrays import Mask
 
@@ -42,32 +41,20 @@ class Rival(NamedTuple):
 
     def sample(self, table: Table, rows: Mask | None, weights: Weights | None, cluster: str | None) -> Sample:
         """Its own sample, within the ``rows`` that all rivals share."""
-        observed = None if self.parent is None else observed_rows(self.parent, Frame(table))
-        if self.parent is not None and observed is not None and self.name == "full_sample_probit":
-            formula = self.parent.equation()
-            assert formula.outcome is not None
-            outcome = Frame(table).evaluate(formula.outcome, formula.field).value
-            table, observed = table.with_numbers({ZERO_FILLED: np.where(observed, outcome, 0.0)}), None
+        left_out = None
+        if self.parent is not None:
+            frame = Frame(table)
+            left_out = ~self.parent.observed_rows(frame)
+            if self.name == "full_sample_probit":
+                filled = np.where(left_out, 0.0, frame.outcome(self.parent.equation()))
+                table, left_out = table.with_numbers({ZERO_FILLED: filled}), None
         screen = Screen(table, weights, cluster)
         if rows is not None:
             screen.drop("missing_value", ~rows)
-        if observed is not None:
-            screen.drop("censored" if isinstance(self.parent, LimitedModel) else "unselected", ~observed)
+        if left_out is not None:
+            screen.drop("censored" if isinstance(self.parent, LimitedModel) else "unselected", left_out)
         self.model.screen(screen)
         return screen.sample()
-
-
-def observed_rows(model: Model, frame: Frame) -> Mask | None:
-    """The rows that are uncensored or selected, or None for a model that has no such rows."""
-    if not isinstance(model, (LimitedModel, SelectionModel)):
-        return None
-    formula = model.equation("selection" if isinstance(model, SelectionModel) else "formula")
-    assert formula.outcome is not None
-    values = frame.evaluate(formula.outcome, formula.field).value
-    if isinstance(model, SelectionModel):
-        return np.asarray(values == 1)
-    lower, upper = model.limits(frame)
-    return np.asarray((values > lower) & (values < upper))
 
 
 def name_of(model: Model) -> str:

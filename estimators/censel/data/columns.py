@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,11 @@ class Numbers:
     is_boolean: bool = False
 
     def missing(self) -> Mask:
+        return self._missing
+
+    @cached_property
+    def _missing(self) -> Mask:
+        """Kept, since a stored dataset is screened again for every fit."""
         return np.isnan(self.values)
 
     def take(self, rows: Selector) -> "Numbers":

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from censel.data.encoding import Encoding, find_categories
+from censel.data.encoding import Encoding, encoding_for
 from censel.data.formula import Formula
 from censel.data.frame import LARGEST_VALUE, Frame
 from censel.data.levels import levels_present
 from censel.errors import DataError, LimitError, listed, quoted
 from censel.limits import MAX_DESIGN_CELLS
 from censel.numerics.arrays import Array, Integers
-from censel.numerics.linear_algebra import whiten
+from censel.numerics.linear_algebra import weighted_gram, whiten
 from censel.results.tables import Notice
 
 
@@ -42,7 +42,7 @@ class Design:
 
     def restrict(self, values: Array) -> Array:
         """Values for the whole sample, on this equation's rows."""
-        return values if self.rows is None else values[..., self.rows]
+        return values if self.rows is None else values.take(self.rows, axis=-1)
 
     def positions(self, rows: Integers) -> Integers:
         """Where rows of the sample stand in ``matrix``."""
@@ -59,7 +59,7 @@ class Design:
 def build_design(formula: Formula, sample: Frame, rows: Integers | None, observations: float) -> Design:
     """The design on ``rows`` of the sample, where levels and rank are judged too."""
     frame = sample if rows is None else sample.take(rows)
-    encoding = Encoding(formula, find_categories(formula, frame))
+    encoding = encoding_for(formula, frame)
     _check_size(encoding, frame.size, observations)
     matrix, means, gram = _centred(encoding, frame)
     kept, transform = whiten(matrix, gram, means)
@@ -105,15 +105,17 @@ def _check_size(encoding: Encoding, rows: int, observations: float) -> None:
 
 
 def _centred(encoding: Encoding, frame: Frame) -> tuple[Array, Array, Array]:
-    """The regressors less their means (if an intercept can absorb them), the means, and the mean cross product."""
+    """The regressors less rough means (if an intercept can absorb them), those means, and the mean cross product."""
     matrix = np.empty((len(encoding.names), frame.size))
     means = np.zeros(len(matrix))
     with np.errstate(all="ignore"):
         for line, column in enumerate(encoding.columns(frame, encoding.regressors)):
             if line and encoding.formula.has_intercept:
-                means[line] = column.value.sum() / frame.size
+                # Any value near the mean will do, since whitening takes out the rest.
+                spread_out = column.value[:: 1 + frame.size // 500]
+                means[line] = spread_out.sum() / len(spread_out)
             np.subtract(column.value, means[line], out=matrix[line])
-        gram = matrix @ matrix.T / frame.size
+        gram = weighted_gram(matrix, np.ones(frame.size)) / frame.size
         usable = gram.diagonal() + means**2 < LARGEST_VALUE**2
     if not usable.all():
         encoding.check_defined(frame)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import combinations, product
 from operator import mul
 from typing import NamedTuple
@@ -44,7 +44,7 @@ class Regressor:
     def name(self) -> str:
         return ":".join(piece.name for piece in self.pieces) or "Intercept"
 
-    @property
+    @cached_property
     def variables(self) -> set[str]:
         return {column for piece in self.pieces for column in piece.factor.columns}
 
@@ -173,12 +173,18 @@ def _absorb(blocks: list[dict[str, bool]], block: dict[str, bool]) -> None:
     blocks.append(block)
 
 
-def find_categories(formula: Formula, frame: Frame) -> dict[str, tuple[str, ...]]:
-    """The levels that the formula's categorical factors take on these rows."""
+def encoding_for(formula: Formula, frame: Frame) -> Encoding:
+    """The encoding for the levels that the formula's categorical factors take on these rows."""
     categories = {}
     for factor in formula.factors:
         if factor.is_bare:
             name = factor.columns[0]
             if factor.is_category or is_categorical(name, frame.table.column(name, formula.field), formula.field):
                 categories[factor.name] = levels_present(name, frame.column(name), formula.field)
-    return categories
+    return _remembered(formula, tuple(categories.items()))
+
+
+@lru_cache(maxsize=32)
+def _remembered(formula: Formula, categories: tuple[tuple[str, tuple[str, ...]], ...]) -> Encoding:
+    """Expanding terms is a large part of a small fit, and the same formula tends to come again."""
+    return Encoding(formula, dict(categories))

@@ -35,7 +35,7 @@ Terms = dict[frozenset[str], Term]
 INTERCEPT: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Formula:
     field: FieldPath
     outcome: Expression | None

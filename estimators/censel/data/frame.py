@@ -8,6 +8,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from censel.data.columns import Column, Labels, Numbers, number_label
+from censel.data.formula import Formula
 from censel.data.levels import level_number, refuse_as_numbers
 from censel.data.syntax import Call, Chain, Expression, Name, Negation, Number, Text, label, walk
 from censel.data.table import Table
@@ -71,7 +72,9 @@ class Frame:
 
     def column(self, name: str, field: FieldPath = ("data",)) -> Column:
         if name not in self._columns:
-            self._columns[name] = self.table.column(name, field).take(self._rows)
+            whole = self.table.column(name, field)
+            is_all = isinstance(self._rows, slice) and self.size == self.table.rows
+            self._columns[name] = whole if is_all else whole.take(self._rows)
         return self._columns[name]
 
     def forget(self) -> None:
@@ -120,6 +123,12 @@ class Frame:
         with np.errstate(all="ignore"):
             return self._compute(expression, field)
 
+    def outcome(self, formula: Formula) -> Array:
+        """A formula's left side, unchecked."""
+        assert formula.outcome is not None
+        values: Array = self.evaluate(formula.outcome, formula.field).value
+        return values
+
     def _compute(self, expression: Expression, field: FieldPath) -> Jet:
         match expression:
             case Number(value, _):
@@ -151,8 +160,9 @@ class Frame:
             return number_label(other.value)
         return None
 
-    def refuse_undefined(self, expression: Expression, field: FieldPath, bad: Mask) -> NoReturn:
+    def refuse_undefined(self, expression: Expression | None, field: FieldPath, bad: Mask) -> NoReturn:
         """Name the innermost part of an expression that is not a usable number in the first bad row."""
+        assert expression is not None
         row = self.take(np.flatnonzero(bad)[:1])
         compared = {id(p) for c in walk(expression) if isinstance(c, Chain) and _has_text(c) for p in c.operands}
         parts = [part for part in walk(expression) if id(part) not in compared]

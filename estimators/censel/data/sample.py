@@ -64,8 +64,7 @@ class Sample:
 
     def outcome(self, formula: Formula, within: Mask | None = None) -> Array:
         """The left side, which has to be a finite number on the rows ``within``, and is 0 elsewhere."""
-        assert formula.outcome is not None
-        values: Array = self.frame.evaluate(formula.outcome, formula.field).value
+        values = self.frame.outcome(formula)
         if within is not None:
             values = np.where(within, values, 0.0)
         if not max(values.max(), -values.min()) < LARGEST_VALUE:

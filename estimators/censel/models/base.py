@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import ConfigDict
 
 from censel.data.formula import Formula, parse_formula
+from censel.data.frame import Frame
 from censel.data.sample import Sample, Screen
 from censel.errors import SpecError
 from censel.models.layout import Index, Layout
 from censel.models.targets import Point, Target
-from censel.numerics.arrays import Array
+from censel.numerics.arrays import Array, Mask
 from censel.numerics.jets import Jet
 from censel.results.tables import HypothesisTest, Notice, RowCounts
 from censel.schema import Schema
@@ -57,6 +58,10 @@ class Model(Schema, ABC):
         for index in self.indices():
             if index.formula:
                 screen.require_formula(index.formula)
+
+    def observed_rows(self, frame: Frame) -> Mask:
+        """The rows whose outcome is seen as it is: neither censored, truncated nor unselected."""
+        return np.ones(frame.size, dtype=bool)
 
     @abstractmethod
     def prepare(self, sample: Sample) -> "Estimator":

@@ -41,16 +41,24 @@ class HeckmanTwoStep(TwoStepEstimator):
     def classical(self, estimate: Estimate) -> Array:
         """Heckman's covariance, with the block across equations that effects on selected means need."""
         stages: Stages = estimate.detail
-        coefficient, delta = stages.coefficients[-1], _delta(stages)
-        variance = max(np.exp(2 * estimate.parameters[-1]), coefficient**2)
-        noise = self.data.outcome.restrict(self.sample.weights) * np.maximum(variance - coefficient**2 * delta, 0.0)
-        own = stages.inverse_gram @ weighted_gram(stages.regressors, noise) @ stages.inverse_gram
-        spill = np.zeros((self.layout.size - 1, len(self.first)))
-        spill[self.first] = np.eye(len(self.first))
-        spill[self.second] = coefficient * stages.inverse_gram @ self.through_index(stages.regressors * delta)
-        covariance: Array = spill @ self.probit.bread(stages.probit) @ spill.T
-        covariance[np.ix_(self.second, self.second)] += own
-        return covariance
+        weights, size = self.data.outcome.restrict(self.sample.weights), self.layout.size
+        coefficient, delta, variance = stages.coefficients[-1], _delta(stages), np.exp(2 * estimate.parameters[-1])
+        # The sources of error: the probit's estimate and, independent of it, the second stage's scores and sigma's.
+        sources = np.zeros((size, size))
+        sources[np.ix_(self.first, self.first)] = self.probit.bread(stages.probit)
+        noise = weights * np.maximum(max(variance, coefficient**2) - coefficient**2 * delta, 0.0)
+        sources[np.ix_(self.second, self.second)] = scores = weighted_gram(stages.regressors, noise)
+        surprises = _variances(stages) - variance
+        sources[-1, self.second] = sources[self.second, -1] = skew = stages.regressors @ (
+            weights * stages.residuals * surprises
+        )
+        sources[-1, -1] = max(weights @ surprises**2, skew @ np.linalg.lstsq(scores, skew)[0])
+        response = np.eye(size)
+        response[np.ix_(self.second, self.second)] = stages.inverse_gram
+        spill = coefficient * stages.inverse_gram @ self.through_index(stages.regressors, delta)
+        response[np.ix_(self.second, self.first)] = spill
+        response = self._with_sigma(response, estimate)
+        return response @ sources @ response.T
 
     def scores(self, estimate: Estimate) -> Array:
         scores = super().scores(estimate)
@@ -58,17 +66,22 @@ class HeckmanTwoStep(TwoStepEstimator):
         return scores
 
     def bread(self, estimate: Estimate) -> Array:
-        bread, stages = super().bread(estimate), estimate.detail
+        return self._with_sigma(super().bread(estimate), estimate)
+
+    def _with_sigma(self, response: Array, estimate: Estimate) -> Array:
+        """Fill in how log sigma responds: to its own moment, and through the other parameters."""
+        stages: Stages = estimate.detail
         weights, coefficient = self.data.outcome.restrict(self.sample.weights), stages.coefficients[-1]
         mills, delta = stages.regressors[-1], _delta(stages)
         delta_slope = mills - delta * (2 * mills + stages.selection_index)
+        by_index = 2 * stages.residuals * delta + coefficient * delta_slope
         pull = np.zeros(self.layout.size)
-        pull[self.first] = self.through_index(2 * coefficient * stages.residuals * delta + coefficient**2 * delta_slope)
+        pull[self.first] = self._selection_regressors @ (coefficient * weights * by_index)
         pull[self.second[-1]] = 2 * coefficient * (weights @ delta)
         scale = 2 * np.exp(2 * estimate.parameters[-1]) * weights.sum()
-        bread[-1] = pull @ bread / scale
-        bread[-1, -1] = 1 / scale
-        return bread
+        response[-1] = pull @ response / scale
+        response[-1, -1] = 1 / scale
+        return response
 
     def describe(self, estimate: Estimate, level: float | None) -> Findings:
         findings = super().describe(estimate, level)

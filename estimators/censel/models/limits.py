@@ -54,6 +54,11 @@ class LimitedModel(Model):
             )
         return lower, upper
 
+    def observed_rows(self, frame: Frame) -> Mask:
+        (lower, upper), values = self.limits(frame), frame.outcome(self.equation())
+        # A value that is undefined, or infinite with no limit on its side, counts here so that the fit refuses it.
+        return ~(((values <= lower) & (lower > -np.inf)) | ((values >= upper) & (upper < np.inf)))
+
     def limits_at(self, point: Point) -> tuple[Any, Any]:
         """The limits for a target: numbers, arrays, or None where there is none."""
         lower, upper = (
@@ -69,9 +74,8 @@ class LimitedModel(Model):
     def censored_outcome(self, sample: Sample) -> "CensoredOutcome":
         """The outcome clipped to its limits. A zero under a logarithm is below any lower limit."""
         formula = self.equation()
-        assert formula.outcome is not None
         lower, upper = self.limits(sample.frame)
-        raw = sample.frame.evaluate(formula.outcome, formula.field).value
+        raw = sample.frame.outcome(formula)
         values = np.minimum(np.maximum(raw, lower), upper)
         usable = np.abs(values) < LARGEST_VALUE
         if formula.log_shift is None:

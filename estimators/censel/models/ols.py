@@ -49,7 +49,9 @@ class LeastSquares(Estimator):
 
     def estimate(self, weights: Array, start: Estimate | None = None) -> Estimate:
         matrix = self.design.matrix
-        inverse = inverse_or_none(weighted_gram(matrix, weights))
+        whitened = start is None and self.sample.weight_kind is None
+        gram = self.sample.size * np.eye(self.terms) if whitened else weighted_gram(matrix, weights)
+        inverse = inverse_or_none(gram)
         if inverse is None:
             unknown = EstimationError("rank_deficient", self.design.formula.field, "The terms are collinear.")
             raise rank_failure(self.design, weights) or unknown
@@ -57,6 +59,8 @@ class LeastSquares(Estimator):
         if start is not None and not self.smeared:
             return Estimate(parameters)
         residuals = self.outcome - parameters @ matrix
+        # One step of refinement restores the digits that a large mean or imperfect whitening cost.
+        parameters += inverse @ (matrix @ (weights * residuals))
         total, squares = weights.sum(), weights @ residuals**2
         if self.smeared:
             peak = residuals.max()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from censel.data.design import Design
+from censel.data.frame import Frame
 from censel.data.sample import Sample, Screen
 from censel.errors import DataError, quoted
 from censel.models.base import Findings, Model, Restriction
@@ -32,10 +33,11 @@ class SelectionModel(Model):
 
     def screen(self, screen: Screen) -> None:
         """The outcome, and regressors of the outcome alone, may hold anything on unselected rows."""
-        selection = self.equation("selection")
-        assert selection.outcome is not None
-        screen.require_formula(selection)
-        screen.require_formula(self.equation(), screen.frame.evaluate(selection.outcome, selection.field).value == 1)
+        screen.require_formula(self.equation("selection"))
+        screen.require_formula(self.equation(), self.observed_rows(screen.frame))
+
+    def observed_rows(self, frame: Frame) -> Mask:
+        return np.asarray(frame.outcome(self.equation("selection")) == 1)
 
     def selected_rows(self, sample: Sample) -> Mask:
         selection = self.equation("selection")

@@ -36,14 +36,8 @@ class Truncated(LimitedModel):
 
     def screen(self, screen: Screen) -> None:
         super().screen(screen)
-        formula = self.equation()
-        assert formula.outcome is not None
-        complete = screen.frame.where(screen.keep)
-        lower, upper = self.limits(complete)
-        values = complete.evaluate(formula.outcome, formula.field).value
         outside = np.zeros(screen.frame.size, dtype=bool)
-        # An infinite value with no limit on its side stays in, to be refused as bad data.
-        outside[screen.keep] = ((values <= lower) & (lower > -np.inf)) | ((values >= upper) & (upper < np.inf))
+        outside[screen.keep] = ~self.observed_rows(screen.frame.where(screen.keep))
         screen.drop("truncated", outside)
 
     def prepare(self, sample: Sample) -> Estimator:

@@ -1,6 +1,7 @@
 """Control-function estimation: a probit, then least squares with functions of its index as extra regressors."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from censel.models.probit import ProbitEstimator
 from censel.models.selection import SelectedSample, selection_states
 from censel.numerics.arrays import Array
 from censel.numerics.jets import Jet
-from censel.numerics.linear_algebra import inverse_or_none, weighted_gram
+from censel.numerics.linear_algebra import inverse_or_none, row_chunks, weighted_gram
 
 
 class Stages(NamedTuple):
@@ -49,7 +50,7 @@ class TwoStepEstimator(Estimator):
 
     def stages(self, weights: Array, probit: Estimate) -> Stages:
         design = self.data.outcome
-        index = design.restrict(probit.parameters @ self.data.selection.matrix)
+        index = probit.parameters @ self._selection_regressors
         regressors = np.vstack([design.matrix, *(control.value for control in self.controls(Jet(index)))])
         own = design.restrict(weights)
         inverse = inverse_or_none(weighted_gram(regressors, own))
@@ -74,7 +75,7 @@ class TwoStepEstimator(Estimator):
         scores = np.zeros((self.layout.size, self.sample.size))
         scores[self.first] = self.probit.scores(stages.probit)
         for position, regressor in zip(self.second, stages.regressors, strict=True):
-            scores[position, self.data.outcome.rows] = regressor * stages.residuals
+            scores[position][self.data.outcome.rows] = regressor * stages.residuals
         return scores
 
     def bread(self, estimate: Estimate) -> Array:
@@ -84,19 +85,24 @@ class TwoStepEstimator(Estimator):
             [control.first["index"] for control in self.controls(Jet(stages.selection_index, {"index": 1.0}))]
         )
         # How the second stage's scores fall as the index rises: through the residual, and through the controls.
-        by_index = stages.regressors * (estimate.parameters[self.control_positions] @ slopes)
-        by_index[-len(slopes) :] -= slopes * stages.residuals
+        cross = self.through_index(stages.regressors, estimate.parameters[self.control_positions] @ slopes)
+        cross[-len(slopes) :] -= self.through_index(slopes, stages.residuals)
         first = self.probit.bread(stages.probit)
         bread = np.zeros((self.layout.size, self.layout.size))
         bread[np.ix_(self.first, self.first)] = first
         bread[np.ix_(self.second, self.second)] = stages.inverse_gram
-        bread[np.ix_(self.second, self.first)] = -stages.inverse_gram @ self.through_index(by_index) @ first
+        bread[np.ix_(self.second, self.first)] = -stages.inverse_gram @ cross @ first
         return bread
 
-    def through_index(self, by_index: Array) -> Array:
-        """Turn the selected rows' derivatives in the index into their weighted sum's in the probit's coefficients."""
-        weighted = by_index * self.data.outcome.restrict(self.sample.weights)
-        return weighted @ self.data.outcome.restrict(self.data.selection.matrix).T
+    @cached_property
+    def _selection_regressors(self) -> Array:
+        return self.data.outcome.restrict(self.data.selection.matrix)
+
+    def through_index(self, lines: Array, factors: Array) -> Array:
+        """The derivative in the probit's coefficients of weighted sums whose rows move by ``lines * factors``."""
+        weighted = factors * self.data.outcome.restrict(self.sample.weights)
+        chunks = row_chunks(len(weighted), len(lines))
+        return np.sum([(lines[:, at] * weighted[at]) @ self._selection_regressors[:, at].T for at in chunks], axis=0)
 
     def describe(self, estimate: Estimate, level: float | None) -> Findings:
         findings = self.data.findings(self.layout, estimate.detail.probit.parameters, self.data.project(self.outcome))

@@ -9,7 +9,7 @@ import numpy as np
 
 from censel.numerics import newton
 from censel.numerics import tiles as tiling
-from censel.numerics.arrays import Array, Integers
+from censel.numerics.arrays import Array, Integers, writable
 from censel.numerics.row_kernels import BLOCK, MOST_INDICES, RowKernel
 
 
@@ -123,7 +123,7 @@ def _fill(tiles: Array, part: Part) -> None:
     line = 0
     for values, positions in sources:
         if isinstance(values, np.ndarray):
-            matrix = np.require(values, np.float64, ["C", "W"]).reshape(-1, values.shape[-1])
+            matrix = writable(values).reshape(-1, values.shape[-1])
             tiling.pack(matrix, positions, tiles, line)
             line += len(matrix)
         else:

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from censel.numerics.arrays import Array
+from censel.numerics.arrays import Array, writable
+from censel.numerics.products import apply_triangle, sum_outer_products
 
 CHUNK_CELLS = 32_768
 # A Cholesky factor squares the condition number, so below this pivot the columns are factored directly.
@@ -19,13 +20,8 @@ def row_chunks(rows: int, lines: int, least: int = 1024) -> list[slice]:
 
 
 def weighted_gram(matrix: Array, weights: Array) -> Array:
-    """The sum over rows of weight * x x', for weights that are not negative."""
-    gram = np.zeros((len(matrix), len(matrix)))
-    roots = np.sqrt(weights)
-    for chunk in row_chunks(len(weights), len(matrix)):
-        scaled = matrix[:, chunk] * roots[chunk]
-        gram += scaled @ scaled.T
-    return gram
+    """The sum over rows of weight * x x'."""
+    return sum_outer_products(writable(matrix), writable(weights))
 
 
 def whiten(matrix: Array, gram: Array, offsets: Array) -> tuple[list[int], Array]:
@@ -36,11 +32,11 @@ def whiten(matrix: Array, gram: Array, offsets: Array) -> tuple[list[int], Array
     the transform that was applied to them.
     """
     terms, rows = matrix.shape
-    sizes = np.sqrt(np.diag(gram))
+    sizes = np.sqrt(gram.diagonal())
     root, failed = lapack.dpotrf(gram, lower=False)
     floors = np.maximum(COLLINEAR * sizes, ROUNDING * np.abs(offsets))
     kept = list(range(terms))
-    if failed or np.any(np.diag(root) <= np.maximum(TRUSTED_PIVOT * sizes, floors)):
+    if failed or (root.diagonal() <= np.maximum(TRUSTED_PIVOT * sizes, floors)).any():
         root = np.zeros((0, terms))
         for chunk in row_chunks(rows, terms, least=8 * terms):
             root = np.linalg.qr(np.vstack([root, matrix[:, chunk].T]), mode="r")
@@ -48,12 +44,13 @@ def whiten(matrix: Array, gram: Array, offsets: Array) -> tuple[list[int], Array
         kept = independent_columns(root, floors)
         root = np.linalg.qr(root[:, kept], mode="r")
         root = root * np.sign(np.diag(root))[:, None]
-    transform = np.zeros((len(kept), terms))
+        for line, source in enumerate(kept):
+            matrix[line] = matrix[source]
+    transform = np.zeros((len(kept) + 3, len(kept) + 3))
     if kept:
-        transform[:, kept] = lapack.dtrtri(root, lower=False)[0].T
-    for chunk in row_chunks(rows, terms):
-        matrix[: len(kept), chunk] = transform @ matrix[:, chunk]
-    return kept, transform[:, kept]
+        transform[:-3, :-3] = lapack.dtrtri(root, lower=False)[0].T
+        apply_triangle(transform, matrix[: len(kept)])
+    return kept, transform[:-3, :-3]
 
 
 def independent_columns(columns: Array, floors: Array) -> list[int]:

@@ -6,8 +6,9 @@ import numpy as np
 
 from censel.numerics.arrays import Array, Integers
 from censel.numerics.jit import kernel, summing_kernel
+from censel.numerics.products import aligned_lines
 from censel.numerics.row_kernels import SLOTS
-from censel.numerics.tiles import accumulate, aligned_lines
+from censel.numerics.tiles import accumulate
 
 CONVERGED, FLAT, STALLED = 0, 1, 2
 MOST_ITERATIONS = 200

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from censel.numerics.arrays import Array
+from censel.numerics.arrays import Array, writable
 from censel.numerics.elementary import exp, log, polynomial
 from censel.numerics.jit import inlined, kernel
 
@@ -65,12 +65,12 @@ def _fill_bell(z: Array, cdfs: Array, densities: Array) -> None:
 def log_cdfs_and_mills(z: Array | float) -> tuple[Array, Array]:
     """log Phi and the inverse Mills ratio over an array."""
     log_cdfs, ratios = np.empty(np.shape(z)), np.empty(np.shape(z))
-    _fill_tails(np.require(z, np.float64, ["C", "W"]).ravel(), log_cdfs.ravel(), ratios.ravel())
+    _fill_tails(writable(z).ravel(), log_cdfs.ravel(), ratios.ravel())
     return log_cdfs, ratios
 
 
 def cdfs_and_densities(z: Array | float) -> tuple[Array, Array]:
     """Phi and phi over an array."""
     cdfs, densities = np.empty(np.shape(z)), np.empty(np.shape(z))
-    _fill_bell(np.require(z, np.float64, ["C", "W"]).ravel(), cdfs.ravel(), densities.ravel())
+    _fill_bell(writable(z).ravel(), cdfs.ravel(), densities.ravel())
     return cdfs, densities

@@ -9,6 +9,7 @@ import numpy as np
 
 from censel.numerics.arrays import Array, Integers
 from censel.numerics.jit import inlined, kernel, summing_kernel
+from censel.numerics.products import add_products, aligned_lines
 from censel.numerics.row_kernels import BLOCK, DATA, FIRST, INDEX, MOST_INDICES, SECOND, SLOTS, VALUE, call_row_kernel
 
 PART, COUNT = 0, 1
@@ -104,41 +105,6 @@ def _evaluate_rows(tile: Array, count: int, part: Integers, parameters: Array, b
 
 
 @summing_kernel
-def _add_products(left: Array, last: int, right: Array, start: int, stop: int, count: int, sums: Array) -> None:
-    """Add left[j] . right[k] to sums[k, j], for start <= k < stop and k <= j <= last.
-
-    Twelve products at a time fill the vector registers. ``left`` and ``sums`` have three spare lines for the excess.
-    """
-    for k in range(start, stop, 3):
-        k1, k2 = min(k + 1, stop - 1), min(k + 2, stop - 1)
-        for j in range(k, last + 1, 4):
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = 0.0
-            for i in range(count):
-                a, b, c = right[k, i], right[k1, i], right[k2, i]
-                x = left[j, i]
-                a0, b0, c0 = a0 + a * x, b0 + b * x, c0 + c * x
-                x = left[j + 1, i]
-                a1, b1, c1 = a1 + a * x, b1 + b * x, c1 + c * x
-                x = left[j + 2, i]
-                a2, b2, c2 = a2 + a * x, b2 + b * x, c2 + c * x
-                x = left[j + 3, i]
-                a3, b3, c3 = a3 + a * x, b3 + b * x, c3 + c * x
-            _add_four(sums, k, j, a0, a1, a2, a3)
-            if k1 > k:
-                _add_four(sums, k1, j, b0, b1, b2, b3)
-            if k2 > k1:
-                _add_four(sums, k2, j, c0, c1, c2, c3)
-
-
-@inlined
-def _add_four(sums: Array, k: int, j: int, first: float, second: float, third: float, fourth: float) -> None:
-    sums[k, j] += first
-    sums[k, j + 1] += second
-    sums[k, j + 2] += third
-    sums[k, j + 3] += fourth
-
-
-@summing_kernel
 def _add_tile(
     tile: Array, count: int, part: Integers, weights: Array, block: Array, scaled: Array, sums: Array
 ) -> float:
@@ -154,7 +120,7 @@ def _add_tile(
                     scaled[line, i] = block[slot, i] * tile[line, i]
         for i in range(count):
             scaled[lines, i] = block[FIRST + index, i] * weights[i]
-        _add_products(scaled, lines, tile, part[FIRST_LINE + index], part[FIRST_LINE + index + 1], count, sums)
+        add_products(scaled, lines, tile, part[FIRST_LINE + index], part[FIRST_LINE + index + 1], count, sums)
     value = 0.0
     for i in range(count):
         value += block[VALUE, i] * weights[i]
@@ -169,14 +135,6 @@ def _line_parameters(part: Integers) -> Integers:
         for line in range(part[FIRST_LINE + index], part[FIRST_LINE + index + 1]):
             parameters[line] = part[FIRST_PARAMETER + index] + line - part[FIRST_LINE + index]
     return parameters
-
-
-@kernel
-def aligned_lines(count: int) -> Array:
-    """Zeroed lines of a block's length that start on a cache line."""
-    cells = np.zeros(count * BLOCK + 8)
-    skip = (-np.int64(cells.ctypes.data) & 63) // 8
-    return cells[skip : skip + count * BLOCK].reshape(count, BLOCK)
 
 
 @kernel

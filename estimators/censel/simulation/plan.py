@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from censel.comparison.rivals import Rival, common_target, observed_rows, standard_rivals
+from censel.comparison.rivals import Rival, common_target, standard_rivals
 from censel.data.frame import Frame
 from censel.data.table import Table, TableLike, as_table
 from censel.errors import CenselError, LimitError, SpecError, quoted, suggestion
@@ -73,17 +73,17 @@ class SimulationPlan(Plan[SimulationResult]):
         for line, number in enumerate(numbers):
             table = world.draw(self._generator(position, number))
             frame = Frame(table)
-            rows = ~frame.missing(world.model.equation().regressors, ("data",))
-            observed = observed_rows(world.model, frame.where(rows))
+            frame = frame.where(~frame.missing(world.model.equation().regressors, ("data",)))
+            observed = world.model.observed_rows(frame)
             for rival, (records, failures) in zip(rivals, outcomes, strict=True):
                 try:
-                    self._measure(rival, frame.where(rows), observed, list(world.truths), records[line])
+                    self._measure(rival, frame, observed, list(world.truths), records[line])
                 except CenselError as error:
                     records[line, record.STATUS] = record.FAILED
                     failures[error.code] += 1
         return outcomes
 
-    def _measure(self, rival: Rival, frame: Frame, observed: Mask | None, terms: list[str], line: Array) -> None:
+    def _measure(self, rival: Rival, frame: Frame, observed: Mask, terms: list[str], line: Array) -> None:
         estimator = rival.model.prepare(rival.sample(frame.table, None, None, None))
         estimate, layout = estimator.estimate(estimator.sample.weights), estimator.layout
         line[record.STATUS] = record.BOUNDARY if estimate.held else record.USED
@@ -106,10 +106,10 @@ class SimulationPlan(Plan[SimulationResult]):
             equations = predictor.inputs(target)[0].items()
             indices = {key: Jet(natural[equation.block] @ equation.matrix(frame)) for key, equation in equations}
             predictions = predictor.evaluate(target, indices, frame).value
-            line[record.MEAN] = predictions.mean()
-            if observed is not None and observed.any():
-                line[record.MEAN_OVER_OBSERVED] = predictions[observed].mean()
-        line[record.OBSERVED_SHARE] = np.nan if observed is None else np.count_nonzero(observed) / len(observed)
+            line[record.MEAN] = predictions.sum() / len(predictions)
+            if observed.any():
+                line[record.MEAN_OVER_OBSERVED] = predictions @ observed / np.count_nonzero(observed)
+        line[record.OBSERVED_SHARE] = np.count_nonzero(observed) / len(observed)
 
     def finish(self, parts: Sequence[list[Outcomes]]) -> SimulationResult:
         by_design: dict[int, list[list[Outcomes]]] = {}

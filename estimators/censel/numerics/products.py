@@ -1,0 +1,101 @@
+"""Sums of products over cache-sized blocks of rows. For tall, thin matrices this is several times faster than BLAS."""
+
+import numpy as np
+
+from censel.numerics.arrays import Array
+from censel.numerics.jit import inlined, kernel, summing_kernel
+from censel.numerics.row_kernels import BLOCK
+
+
+@kernel
+def aligned_lines(count: int) -> Array:
+    """Zeroed lines of a block's length that start on a cache line."""
+    cells = np.zeros(count * BLOCK + 8)
+    skip = (-np.int64(cells.ctypes.data) & 63) // 8
+    return cells[skip : skip + count * BLOCK].reshape(count, BLOCK)
+
+
+@summing_kernel
+def add_products(left: Array, last: int, right: Array, start: int, stop: int, count: int, sums: Array) -> None:
+    """Add left[j] . right[k] to sums[k, j], for start <= k < stop and k <= j <= last.
+
+    Twelve products at a time fill the vector registers. ``left`` and ``sums`` have three spare lines for the excess.
+    """
+    for k in range(start, stop, 3):
+        k1, k2 = min(k + 1, stop - 1), min(k + 2, stop - 1)
+        for j in range(k, last + 1, 4):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = 0.0
+            for i in range(count):
+                a, b, c = right[k, i], right[k1, i], right[k2, i]
+                x = left[j, i]
+                a0, b0, c0 = a0 + a * x, b0 + b * x, c0 + c * x
+                x = left[j + 1, i]
+                a1, b1, c1 = a1 + a * x, b1 + b * x, c1 + c * x
+                x = left[j + 2, i]
+                a2, b2, c2 = a2 + a * x, b2 + b * x, c2 + c * x
+                x = left[j + 3, i]
+                a3, b3, c3 = a3 + a * x, b3 + b * x, c3 + c * x
+            _add_four(sums, k, j, a0, a1, a2, a3)
+            if k1 > k:
+                _add_four(sums, k1, j, b0, b1, b2, b3)
+            if k2 > k1:
+                _add_four(sums, k2, j, c0, c1, c2, c3)
+
+
+@inlined
+def _add_four(sums: Array, k: int, j: int, first: float, second: float, third: float, fourth: float) -> None:
+    sums[k, j] += first
+    sums[k, j + 1] += second
+    sums[k, j + 2] += third
+    sums[k, j + 3] += fourth
+
+
+@kernel
+def sum_outer_products(matrix: Array, weights: Array) -> Array:
+    terms, rows = matrix.shape
+    plain, scaled, sums = aligned_lines(terms), aligned_lines(terms + 3), np.zeros((terms, terms + 3))
+    for start in range(0, rows, BLOCK):
+        count = min(BLOCK, rows - start)
+        factors = weights[start : start + count]
+        for line in range(terms):
+            values = matrix[line, start : start + count]
+            for i in range(count):
+                plain[line, i] = values[i]
+                scaled[line, i] = values[i] * factors[i]
+        add_products(scaled, terms - 1, plain, 0, terms, count, sums)
+    gram = np.empty((terms, terms))
+    for k in range(terms):
+        for j in range(k, terms):
+            gram[j, k] = gram[k, j] = sums[k, j]
+    return gram
+
+
+@kernel
+def apply_triangle(triangle: Array, matrix: Array) -> None:
+    """Overwrite ``matrix`` with ``triangle @ matrix``. The lower triangle has three spare rows and columns of zeros."""
+    terms, rows = matrix.shape
+    plain, out = aligned_lines(terms + 3), aligned_lines(4)
+    for start in range(0, rows, BLOCK):
+        count = min(BLOCK, rows - start)
+        for line in range(terms):
+            values = matrix[line, start : start + count]
+            for i in range(count):
+                plain[line, i] = values[i]
+        for j in range(0, terms, 4):
+            out.fill(0.0)
+            for k in range(0, min(j + 4, terms), 3):
+                a0, a1, a2, a3 = triangle[j, k], triangle[j + 1, k], triangle[j + 2, k], triangle[j + 3, k]
+                b0, b1 = triangle[j, k + 1], triangle[j + 1, k + 1]
+                b2, b3 = triangle[j + 2, k + 1], triangle[j + 3, k + 1]
+                c0, c1 = triangle[j, k + 2], triangle[j + 1, k + 2]
+                c2, c3 = triangle[j + 2, k + 2], triangle[j + 3, k + 2]
+                for i in range(BLOCK):
+                    a, b, c = plain[k, i], plain[k + 1, i], plain[k + 2, i]
+                    out[0, i] = out[0, i] + a0 * a + b0 * b + c0 * c
+                    out[1, i] = out[1, i] + a1 * a + b1 * b + c1 * c
+                    out[2, i] = out[2, i] + a2 * a + b2 * b + c2 * c
+                    out[3, i] = out[3, i] + a3 * a + b3 * b + c3 * c
+            for line in range(j, min(j + 4, terms)):
+                values = matrix[line, start : start + count]
+                for i in range(count):
+                    values[i] = out[line - j, i]
