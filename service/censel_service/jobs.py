@@ -91,9 +91,11 @@ class Jobs:
         if job.finished_at:
             await self._store.delete_job(identifier)
             return job
-        await self._store.end_job(identifier, job.progress, None)
         if active := self._active.get(identifier):
             active.task.cancel()
+        # Asked of the store before the task's end can wake a long poll, which will therefore see it.
+        await self._store.end_job(identifier, job.progress, None)
+        if active:
             await asyncio.wait([active.task])
         self._ended(identifier, "cancelled")
         return await self._store.job(owner, identifier)

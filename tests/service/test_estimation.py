@@ -43,6 +43,17 @@ def test_a_body_large_enough_to_be_spooled_is_read_whole(server):
     assert not list(server.data_dir.glob("censel-scratch/*"))
 
 
+def test_ids_too_long_for_a_float_stay_distinct(server):
+    columns = COLUMNS | {"short": [0, 0, 1, 1, 2, 2], "long": [2**60 + i // 2 for i in range(6)]}
+
+    short, long = (
+        fit(server, data={"columns": columns}, inference={"type": "cluster", "cluster": name}).json()
+        for name in ("short", "long")
+    )
+
+    assert long["coefficients"] == short["coefficients"]
+
+
 def test_a_bootstrap_shared_among_workers_equals_one_run_in_order(server, undisturbed):
     assert server.http.post("/v1/fits", json=server.bootstrap(2000)).json() == undisturbed
 

@@ -30,6 +30,7 @@ def create_app(service: Service | None = None) -> FastAPI:
         version=__version__,
         description=DESCRIPTION,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0, "tryItOutEnabled": True},
         generate_unique_id_function=lambda route: route.name,

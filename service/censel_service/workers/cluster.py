@@ -1,6 +1,7 @@
 """Run a plan's chunks on a Dask cluster."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ class ClusterRunner:
 
     async def run(self, steps: range) -> Chunk:
         try:
+            # Dask would take the plan's bare key for the plan itself.
             chunk: Chunk = await self.client.submit(
                 run_shipped_chunk, self.plan, f"id-{self.plan.key}", steps, __version__, pure=False
             )
@@ -44,6 +46,9 @@ class ClusterRunner:
 
 def cluster_backend(settings: Settings) -> Backend:
     dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
+    # Dask installs a handler of its own, whose lines are not JSON.
+    logging.getLogger("distributed").handlers.clear()
+    logging.getLogger("distributed").propagate = True
     security = None
     if settings.dask_tls_ca:
         security = Security(

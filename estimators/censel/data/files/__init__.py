@@ -10,7 +10,7 @@ from censel.data.files.delimited import read_delimited
 from censel.data.files.excel import read_excel
 from censel.data.files.json_data import read_json
 from censel.data.files.options import FILE, Format, ReadOptions, check_size, unreadable
-from censel.data.files.source import Source
+from censel.data.files.source import Source, parsing
 from censel.data.files.stata import read_stata
 from censel.data.files.storable import storable
 from censel.data.table import as_table
@@ -61,7 +61,8 @@ def read_file(
     if not table.num_rows or not table.num_columns:
         raise unreadable("The file has no rows of data.")
     as_table(table)  # Refuses repeated names.
-    return storable(table)
+    with parsing(kind):
+        return storable(table)
 
 
 def _format_of(name: str) -> Format:

@@ -8,9 +8,10 @@ from itertools import chain
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
-from censel.data.columns import Cell, Numbers, column_from_cells
+from censel.data.columns import LARGEST_EXACT_INTEGER, Cell, Column, Numbers, column_from_cells
 from censel.data.files.options import check_size, unreadable
 from censel.data.files.source import Source
 from censel.data.table import Table
@@ -19,6 +20,7 @@ from censel.errors import DataError, FieldPath, LimitError, quoted
 Document = bytes | msgspec.Raw
 
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_FLOATS = msgspec.json.Decoder(list[float])
 _CELLS = msgspec.json.Decoder(list[Cell])
 _RECORDS = msgspec.json.Decoder(list[dict[str, Cell]])
 
@@ -60,7 +62,10 @@ def table_from_columns(document: Document) -> Table:
         flat = text.rfind(b"[") == 0 and b'"' not in text and b"{" not in text
         return commas + 1 if flat and (commas := text.count(b",")) else len(cells(name))
 
-    return Table({name: length(name) for name in columns}, lambda name: column_from_cells(name, cells(name)))
+    def load(name: str) -> Column:
+        return _plain_numbers(columns[name]) or column_from_cells(name, cells(name))
+
+    return Table({name: length(name) for name in columns}, load)
 
 
 def table_from_records(document: Document) -> Table:
@@ -69,6 +74,16 @@ def table_from_records(document: Document) -> Table:
         records = _RECORDS.decode(document)
     lengths = dict.fromkeys(chain.from_iterable(records), len(records))
     return Table(lengths, lambda name: column_from_cells(name, [record.get(name) for record in records]))
+
+
+def _plain_numbers(document: Document) -> Numbers | None:
+    """The quick way for the usual column, which has no gaps and no integer too long for a float."""
+    try:
+        floats = _FLOATS.decode(document)
+    except msgspec.ValidationError:
+        return None
+    values = np.fromiter(floats, np.float64, len(floats))
+    return Numbers(values) if np.abs(values).max(initial=0) < LARGEST_EXACT_INTEGER else None
 
 
 def _as_arrow(table: Table, name: str) -> pa.Array:

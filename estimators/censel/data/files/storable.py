@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from censel.data.columns import LARGEST_EXACT_INTEGER
 
-ColumnType = Literal["number", "boolean", "text", "category", "date", "unsupported"]
+ColumnType = Literal["number", "boolean", "text", "category", "unsupported"]
 
 
 def storable(table: pa.Table) -> pa.Table:
@@ -30,7 +30,7 @@ def column_type(kind: pa.DataType) -> ColumnType:
     if pa.types.is_dictionary(kind):
         return "category"
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind) or pa.types.is_time(kind):
-        return "date"
+        return "text"  # A fit treats dates as labels.
     return "unsupported"
 
 

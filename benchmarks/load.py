@@ -1,0 +1,207 @@
+"""The service under load, on loopback: python benchmarks/load.py [SCENARIO ...] [--seconds 60]"""
+
+import argparse
+import http.client
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.csv
+
+PROGRAMS = Path(sys.executable).parent
+EXAMPLES = Path(__file__).parents[1] / "examples"
+SMALL_FIT = json.dumps({key: json.loads((EXAMPLES / "tobit.json").read_text())[key] for key in ("model", "data")})
+LONG_STUDY = {"designs": [{"type": "probit_selection", "rows": 2000, "rho": 0.4}], "replications": 100_000}
+
+
+class Client:
+    """The standard library's client, which takes less processor time from the server than others do."""
+
+    def __init__(self, port):
+        self.port = port
+        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=300)
+
+    def send(self, method, path, body=None, headers=None):
+        body = json.dumps(body) if isinstance(body, dict) else body
+        body = body.encode() if isinstance(body, str) else body
+        self._connection.request(method, path, body, headers or {"Content-Type": "application/json"})
+        response = self._connection.getresponse()
+        return response, response.read()
+
+    def call(self, *request):
+        response, content = self.send(*request)
+        assert response.status < 300, content
+        return content
+
+    def milliseconds(self, *request):
+        began = time.perf_counter()
+        self.call(*request)
+        return 1000 * (time.perf_counter() - began)
+
+    def median(self, count, *request):
+        return median(self.milliseconds(*request) for _ in range(count))
+
+    def upload(self, csv):
+        head = b'--boundary\r\nContent-Disposition: form-data; name="file"; filename="data.csv"\r\n\r\n'
+        parts = [head, csv, b"\r\n--boundary--\r\n"]
+        headers = {"Content-Type": "multipart/form-data; boundary=boundary", "Content-Length": sum(map(len, parts))}
+        return json.loads(self.call("POST", "/v1/datasets", parts, headers))["id"]
+
+    def submit(self, kind, request):
+        return "/v1/jobs/" + json.loads(self.call("POST", "/v1/jobs", {"kind": kind, "request": request}))["id"]
+
+
+def wait_for(condition):
+    give_up = time.monotonic() + 600
+    while not (value := condition()):
+        assert time.monotonic() < give_up
+        time.sleep(0.02)
+    return value
+
+
+@contextmanager
+def started(*command, log=subprocess.DEVNULL, **variables):
+    with psutil.Popen(command, env=os.environ | variables, stdout=log, stderr=log) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def service(workers=2, **settings):
+    """A client of a new service, once that is ready, and its process."""
+    variables = {f"CENSEL_{name.upper()}": str(value) for name, value in settings.items()}
+    with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as file:
+        options = ["--host", "127.0.0.1", "--port", "0", "--workers", str(workers), "--data-dir", folder]
+        with started(PROGRAMS / "censel", "serve", *options, log=file, **variables) as process:
+            wait_for(lambda: '"Ready"' in log.read_text())
+            url = json.loads(next(line for line in log.read_text().splitlines() if '"Listening"' in line))["url"]
+            yield Client(int(url.rpartition(":")[2])), process
+
+
+def tobit_data(rows):
+    """Ten regressors as CSV, and the model for them."""
+    x = np.random.default_rng(0).standard_normal((11, rows))
+    columns = {"y": np.maximum(0, 0.3 * x[1:].sum(axis=0) + x[0])} | {f"x{i}": x[i] for i in range(1, 11)}
+    sink = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(pa.table(columns), sink)
+    model = {"type": "tobit", "formula": "y ~ " + " + ".join(list(columns)[1:]), "left": 0}
+    return sink.getvalue().to_pybytes(), model
+
+
+def megabytes(process):
+    """Of the service and its workers, with shared pages counted once."""
+    return sum(member.memory_full_info().pss for member in (process, *process.children(recursive=True))) / 1e6
+
+
+def start(_):
+    began = time.perf_counter()
+    with service() as (client, _):
+        ready = time.perf_counter() - began
+        return f"ready in {ready:.1f} s; first fit {client.milliseconds('POST', '/v1/fits', SMALL_FIT):.1f} ms"
+
+
+def overhead(_):
+    csv, model = tobit_data(100_000)
+    with service(workers=1) as (client, _):
+        large = client.median(200, "POST", "/v1/fits", {"model": model, "data": {"dataset_id": client.upload(csv)}})
+        small = client.median(1000, "POST", "/v1/fits", SMALL_FIT)
+    return f"Tobit on a 100,000 x 10 dataset {large:.1f} ms; on 753 inline rows {small:.2f} ms"
+
+
+def crowd(seconds):
+    def one_client(port):
+        client, outcomes = Client(port), Counter()
+        while time.monotonic() < end:
+            response, _ = client.send("POST", "/v1/fits", SMALL_FIT)
+            orderly = response.status in (429, 503) and response.getheader("Retry-After")
+            outcomes["succeeded" if response.status == 200 else "refused" if orderly else "FAILED"] += 1
+            if orderly:
+                time.sleep(int(orderly))
+        return outcomes
+
+    # The queue is shorter than the crowd, so that refusals are exercised too.
+    with service(max_queue=48) as (client, process), ThreadPoolExecutor(64) as threads:
+        end = time.monotonic() + seconds
+        clients = threads.map(one_client, [client.port] * 64)
+        memory = [time.sleep(seconds / 6) or f"{megabytes(process):.0f}" for _ in range(6)]
+        outcomes = sum(clients, Counter())
+    rate = outcomes["succeeded"] / seconds
+    return f"64 clients for {seconds:g} s: {dict(outcomes)}, {rate:,.0f} fits/s; memory {', '.join(memory)} MB"
+
+
+def fairness(_):
+    with service() as (client, _):
+        alone = client.median(1000, "POST", "/v1/fits", SMALL_FIT)
+        job = client.submit("simulation", LONG_STUDY)
+        wait_for(lambda: json.loads(client.call("GET", job))["progress"]["done"])
+        beside = client.median(1000, "POST", "/v1/fits", SMALL_FIT)
+        assert json.loads(client.call("GET", job))["status"] == "running"
+        cancel = client.milliseconds("DELETE", job)
+    return f"{alone:.2f} ms alone, {beside:.2f} ms beside a study ({beside / alone:.1f}x); cancelled in {cancel:.0f} ms"
+
+
+def upload(_):
+    csv, _ = tobit_data(1_000_000)
+    with service() as (client, _), ThreadPoolExecutor(1) as thread:
+        began, checks = time.perf_counter(), []
+        uploading = thread.submit(Client(client.port).upload, csv)
+        while not uploading.done():
+            checks.append(client.milliseconds("GET", "/health/ready"))
+            time.sleep(0.01)
+        uploading.result()
+        seconds = time.perf_counter() - began
+    return (
+        f"{len(csv) / 1e6:.0f} MB in {seconds:.1f} s; health checks {median(checks):.1f} ms, at worst {max(checks):.0f}"
+    )
+
+
+def long_bootstrap(workers, **settings):
+    """Its seconds and its result, after a short run that warms the workers."""
+    csv, model = tobit_data(20_000)
+    with service(workers, **settings) as (client, _):
+        request = {"model": model, "data": {"dataset_id": client.upload(csv)}}
+        for replications in (4000, 12_000):
+            inference = {"type": "bootstrap", "replications": replications, "seed": 1}
+            began = time.perf_counter()
+            result = client.call("GET", client.submit("fit", request | {"inference": inference}) + "/result?wait=300")
+        return time.perf_counter() - began, result
+
+
+def scaling(_):
+    (one, expected), (two, local) = long_bootstrap(1), long_bootstrap(2)
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "scheduler.json")
+        options = ["--scheduler-file", file, *loopback]
+        with (
+            started(PROGRAMS / "dask", "scheduler", "--port", "0", *options),
+            started(PROGRAMS / "dask", "worker", "--nworkers", "2", "--nthreads", "1", *options),
+        ):
+            wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+            dask, remote = long_bootstrap(2, dask_scheduler=json.loads(file.read_text())["address"])
+    assert expected == local == remote
+    return f"1 worker {one:.1f} s; 2 workers {two:.1f} s ({one / two:.2f}x); Dask {dask:.1f} s ({dask / two - 1:+.0%})"
+
+
+if __name__ == "__main__":
+    scenarios = {run.__name__: run for run in (start, overhead, crowd, fairness, upload, scaling)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", default=list(scenarios), help=", ".join(scenarios))
+    parser.add_argument("--seconds", type=float, default=60, help="how long the crowd lasts")
+    arguments = parser.parse_args()
+    for name in arguments.scenarios:
+        load = os.getloadavg()[0]
+        print(f"{name}: {scenarios[name](arguments.seconds)} [load before: {load:.1f}]", flush=True)
