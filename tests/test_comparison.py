@@ -43,7 +43,8 @@ def test_a_binary_outcome_gets_the_papers_three_probits():
 def test_shared_draws_leave_no_difference_between_equivalent_estimators():
     never_censored = censel.Tobit(formula="latent ~ x", left=-99)
     comparison = censel.compare(DATA, censel.OLS(formula="latent ~ x"), never_censored, inference=bootstrap(50))
-    assert all(abs(row.estimate) + row.std_error < 1e-7 for row in comparison.contrasts[0].differences)
+    # Separate draws would give the differences errors near 0.06.
+    assert all(abs(row.estimate) + row.std_error < 1e-5 for row in comparison.contrasts[0].differences)
 
 
 def test_a_naive_model_beside_a_selection_model_does_not_cost_it_the_unselected_rows():

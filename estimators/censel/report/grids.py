@@ -63,6 +63,8 @@ def fit_grids(fits: Mapping[str, FitResult]) -> list[Grid]:
     coefficients: dict[str, dict[str, dict[str, Inferred]]] = {}
     effects: dict[str, dict[str, dict[str, Inferred]]] = {}
     columns: dict[str, FitResult] = {}
+    losses: dict[str | None, float] = {}
+    one_each = all(len({(row.target, row.at) for row in fit.effects}) <= 1 for fit in fits.values())
     for label, fit in fits.items():
         taus = list(dict.fromkeys(row.tau for row in fit.coefficients))
         names = {tau: f"{label}, tau {tau:g}" if tau is not None and len(taus) > 1 else label for tau in taus}
@@ -70,7 +72,7 @@ def fit_grids(fits: Mapping[str, FitResult]) -> list[Grid]:
         for row in fit.coefficients:
             group = "Ancillary parameters" if row.equation == "ancillary" else f"{row.equation.capitalize()} equation"
             coefficients.setdefault(group.replace("_", " "), {}).setdefault(row.term, {})[names[row.tau]] = row
-        one_each = all(len({(row.target, row.at) for row in other.effects}) <= 1 for other in fits.values())
+        losses |= {names.get(quantile.tau): quantile.objective for quantile in fit.diagnostics.quantiles}
         for effect in fit.effects:
             group = "" if one_each else f"{effect.target.replace('_', ' ')} ({effect.at})"
             effects.setdefault(group, {}).setdefault(effect.label, {})[names.get(effect.tau, label)] = effect
@@ -79,7 +81,7 @@ def fit_grids(fits: Mapping[str, FitResult]) -> list[Grid]:
         _heading("Fit", len(labels)),
         Row(["Rows", *(Figure(fit.sample.rows_used, f"{fit.sample.rows_used:,}") for fit in results)]),
         Row(["Log-likelihood", *(_figure(fit.log_likelihood, 6) for fit in results)]),
-        Row(["Mean check loss", *(_figure(fit.objective, 6) for fit in results)]),
+        Row(["Mean check loss", *(_figure(losses.get(label), 6) for label in labels)]),
         Row(["Standard errors", *(fit.inference.type for fit in results)]),
     ]
     rows = [*_estimate_rows(coefficients, labels), *(row for row in summary if row.style or any(row.cells[1:]))]
@@ -87,6 +89,7 @@ def fit_grids(fits: Mapping[str, FitResult]) -> list[Grid]:
     if effects:
         measured = (f"{label}: {row.target} ({row.at})" for label, fit in fits.items() for row in fit.effects[:1])
         note = f"Targets are {'; '.join(measured).replace('_', ' ')}." if "" in effects else ""
+        labels = [label for label, fit in columns.items() if fit.effects]
         grids.append(Grid("Marginal effects", ["", *labels], list(_estimate_rows(effects, labels)), note))
     return grids
 
@@ -110,10 +113,10 @@ def comparison_grids(comparison: ComparisonResult) -> list[Grid]:
 def simulation_grid(study: SimulationResult) -> Grid:
     header = ["Estimator", "% bias", "RMSE", "ASE/RMSE", "Coverage", "Mean prediction", "Failed", "Boundary"]
     several_terms = len({row.term for row in study.summaries}) > 1
-    rows, design = [], None
+    rows, design, settings = [], None, study.settings()
     for summary in study.summaries:
         if summary.design != design and 0 <= (design := summary.design) < len(study.designs):
-            rows.append(_heading(study.designs[design].describe().capitalize(), len(header) - 1))
+            rows.append(_heading(settings[design].capitalize(), len(header) - 1))
         name = label_of(summary.estimator) + (f": {summary.term}" if several_terms else "")
         mean = "mean_prediction" if summary.mean_probability is None else "mean_probability"
         fields = ("percent_bias", "rmse", "ase_over_rmse", "coverage", mean)

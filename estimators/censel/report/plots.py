@@ -23,7 +23,7 @@ Fits = Mapping[str, FitResult]
 MOST_PANELS = 24
 WIDTH = 9.5
 # Okabe and Ito's colours, which stay distinct under colour blindness.
-COLOURS = ("#0072B2", "#56B4E9", "#D55E00", "#E69F00", "#009E73", "#CC79A7", "#555555")
+COLOURS = ("#0072B2", "#CC79A7", "#D55E00", "#E69F00", "#009E73", "#56B4E9", "#555555")
 STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -58,7 +58,7 @@ def _points(values: Iterable[float | None]) -> Array:
 
 def _short(text: str, most: int = 30) -> str:
     text = printable(text)
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= most else f"{text[: most - 9]}…{text[-8:]}"
 
 
 def _colours(labels: Iterable[str]) -> dict[str, str]:
@@ -170,10 +170,10 @@ def _rho_profiles(figure: Figure, section: Section) -> str | None:
 def _against_rho(study: SimulationResult) -> dict[str, dict[str, list[tuple[float, Summary]]]]:
     """Summaries by the design's other settings and by estimator, where designs differ in rho."""
     panels: dict[str, dict[str, list[tuple[float, Summary]]]] = {}
-    designs = dict(enumerate(study.designs))
+    designs, settings = dict(enumerate(study.designs)), study.settings(leaving_out="rho")
     for summary in study.summaries:
         if (rho := getattr(designs.get(summary.design), "rho", None)) is not None:
-            panel = panels.setdefault(designs[summary.design].describe(leaving_out=["rho"]), {})
+            panel = panels.setdefault(settings[summary.design], {})
             panel.setdefault(label_of(summary.estimator), []).append((rho, summary))
     return {name: panel for name, panel in panels.items() if any(len(points) > 1 for points in panel.values())}
 

@@ -47,10 +47,10 @@ def _evidence(comparison: ComparisonResult) -> Iterator[tuple[str, str]]:
     evidence = comparison.recommendation.evidence
     for name, value, show in (
         ("of rows censored", evidence.censored_share, "{:.0%}".format),
-        ("p-value that Tobit and CLAD agree", evidence.agreement_p_value, p_value),
+        ("p-value for equal Tobit and CLAD slopes", evidence.agreement_p_value, p_value),
         ("of rows selected", evidence.selected_share, "{:.0%}".format),
         ("strength of the exclusion (10 or more is strong)", evidence.exclusion_strength, "{:.1f}".format),
-        ("p-value that errors are independent", evidence.independence_p_value, p_value),
+        ("p-value for independent errors", evidence.independence_p_value, p_value),
     ):
         if value is not None:
             yield show(value), name

@@ -1,7 +1,7 @@
 """The worlds that a study draws its samples from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -46,12 +46,6 @@ class Design(Schema, ABC):
     @abstractmethod
     def world(self, table: Table | None, generator: np.random.Generator, field: FieldPath) -> World:
         """``generator`` is for whatever stays the same across replications."""
-
-    def describe(self, leaving_out: Collection[str] = ()) -> str:
-        """The kind of design, with the settings that are not at their defaults."""
-        hidden = {"type", "estimators", "fitted_model", "terms", *leaving_out}
-        settings = self.model_dump(exclude=hidden, exclude_defaults=True).items()
-        return ", ".join([self.type, *(f"{name} {value}" for name, value in settings)]).replace("_", " ")
 
 
 class SyntheticDesign(Design):

@@ -71,11 +71,21 @@ class SimulationResult(Schema):
     confidence_level: float
     summaries: list[Summary]
 
+    def settings(self, leaving_out: str = "") -> list[str]:
+        """Each design in words: its kind, and the settings that any design in the study changes."""
+        changed = {name for design in self.designs for name in design.model_dump(exclude_defaults=True)}
+        shown = changed - {"type", "estimators", "fitted_model", "terms", leaving_out}
+        described = []
+        for design in self.designs:
+            values = (f"{name} {value}" for name, value in design.model_dump(include=shown).items())
+            described.append(", ".join([design.type, *values]).replace("_", " "))
+        return described
+
     def summary(self) -> str:
         """The result as plain text."""
         rows = [["estimator", "term", "% bias", "RMSE", "ASE/RMSE", "coverage", "mean", "used"]]
-        for position, design in enumerate(self.designs):
-            rows.append([f"Design {position}: {design.describe()}"])
+        for position, settings in enumerate(self.settings()):
+            rows.append([f"Design {position}: {settings}"])
             for row in self.summaries:
                 if row.design == position:
                     mean = row.mean_prediction if row.mean_probability is None else row.mean_probability
