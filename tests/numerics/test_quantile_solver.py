@@ -20,7 +20,7 @@ def rows_of(x, y, lower=-np.inf, upper=np.inf, weights=None):
 
 
 def mean_loss(rows, b, tau):
-    return FittedQuantile(rows, tau, b).mean_loss()
+    return FittedQuantile(rows, tau, b).mean_loss
 
 
 def highs_loss(x, y, weights, tau):

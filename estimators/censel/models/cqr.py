@@ -56,12 +56,16 @@ class PowellEstimator(QuantileEstimator):
     def __init__(self, model: CQR, sample: Sample, outcome: CensoredOutcome) -> None:
         super().__init__(model, sample, outcome.values, outcome.lower, outcome.upper)
         self.outcome, self.guarded = outcome, model.search == "guarded"
+        self.distinct, self.owners = self.rows.distinct()
 
-    def first_fit(self, rows: Rows) -> Estimate:
-        searches = []
+    def _to_search(self, weights: Array) -> Rows:
+        return self.distinct.weighted(np.bincount(self.owners, weights).astype(float))
+
+    def first_fit(self, weights: Array) -> Estimate:
+        rows, distinct, searches = self.weighted(weights), self._to_search(weights), []
         for tau in self.taus:
-            searches.append(fit_censored(rows, tau, self.guarded))
-            require_identified(FittedQuantile(rows, tau, searches[-1].b), self.design, self.guarded)
+            searches.append(fit_censored(distinct, tau, self.guarded))
+            require_identified(self.fit_at(rows, tau, searches[-1].b), distinct, self.design, self.guarded)
         blocks = [search.b for search in searches]
         rivals = tuple(
             (
@@ -82,10 +86,10 @@ class PowellEstimator(QuantileEstimator):
         rows = np.count_nonzero(fit.informative)
         return f"At tau = {fit.tau}, {verdict} (paired z {rival.z:.2f}). It has {rows:,} informative rows."
 
-    def refit(self, rows: Rows, start: Estimate) -> list[Array]:
+    def refit(self, weights: Array, start: Estimate) -> list[Array]:
         # A term may lose its informative rows in a resample. Its draw is then the value at which the last of
         # them reaches the limit, and leaving such draws out would cut the tail off its interval.
-        blocks = []
+        rows, blocks = self._to_search(weights), []
         for tau, original in zip(self.taus, start.detail, strict=True):
             blocks.append(refit_censored(rows, tau, self.guarded, original))
             if not FittedQuantile(rows, tau, blocks[-1]).informative.any():

@@ -11,6 +11,7 @@ from censel.errors import EstimationError, listed
 from censel.models.base import Findings
 from censel.models.failures import driving_terms
 from censel.numerics.quantile.fitted import FittedQuantile
+from censel.numerics.quantile.rows import Rows
 from censel.numerics.quantile.solver import fit_censored
 from censel.results.quantile import CensoredRegion
 from censel.results.tables import HypothesisTest, Notice
@@ -21,20 +22,20 @@ FIT_TEST = "censored_region_fit"
 MISFIT_LEVEL = 0.01
 
 
-def require_identified(fit: FittedQuantile, design: Design, guarded: bool) -> None:
+def require_identified(fit: FittedQuantile, searched: Rows, design: Design, guarded: bool) -> None:
     """The informative rows must have full rank (Powell 1986), and be more than the fit passes through anyway."""
     blind, informative = fit.blind_directions(), int(np.count_nonzero(fit.informative))
     enough = fit.informative.all() or fit.share(fit.informative) * fit.rows.observations > len(fit.b) + 0.5
     if enough and not blind.size:
         return
-    tau = workable_tau(fit, guarded)
+    tau = workable_tau(fit, searched, guarded)
     advice = f"Try tau = {tau}, which is identified" if tau else "No other tau that was tried is identified. Add rows"
     if not enough:
         raise EstimationError(
             "quantile_not_identified",
             ("model", "tau"),
             f"There is too much censoring for tau = {fit.tau}: the best fit leaves {informative:,} rows between the "
-            f"limits, too few for {len(fit.b):,} terms. {advice}.",
+            f"limits, too few to identify the coefficients. {advice}.",
         )
     terms = dict.fromkeys(term for direction in blind.T for term in driving_terms(design, direction))
     raise EstimationError(
@@ -46,9 +47,9 @@ def require_identified(fit: FittedQuantile, design: Design, guarded: bool) -> No
     )
 
 
-def workable_tau(fit: FittedQuantile, guarded: bool) -> float | None:
+def workable_tau(fit: FittedQuantile, rows: Rows, guarded: bool) -> float | None:
     """A nearby round quantile that a trial fit shows to be well identified, or failing that, identified at all."""
-    rows, least = fit.rows, FEW_PER_TERM * len(fit.b) / fit.rows.observations
+    least = FEW_PER_TERM * len(fit.b) / rows.observations
     if fit.share(fit.below) >= fit.share(fit.above):
         candidates = [tau for tau in SUGGESTIONS if tau > fit.tau]
     else:

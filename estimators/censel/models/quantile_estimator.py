@@ -49,29 +49,41 @@ class QuantileEstimator(Estimator):
         self.taus = [index.tau for index in indices if index.tau]
         effective = weights.sum() ** 2 / (weights @ weights) if sample.weight_kind == "sampling" else None
         self.rows = Rows.of(self.design.matrix, outcome, lower, upper, weights, effective or sample.observations)
+        self._latest: FittedQuantile | None = None
 
     def estimate(self, weights: Array, start: Estimate | None = None) -> Estimate:
-        rows = self.rows.weighted(weights)
         try:
-            return self.first_fit(rows) if start is None else Estimate(np.concatenate(self.refit(rows, start)))
+            return self.first_fit(weights) if start is None else Estimate(np.concatenate(self.refit(weights, start)))
         except EstimationError as error:
             # The solver knows that the rank fell short, but not the terms' names.
             raise rank_failure(self.design, weights) or error from None
 
-    def first_fit(self, rows: Rows) -> Estimate:
+    def weighted(self, weights: Array) -> Rows:
+        return self.rows if weights is self.sample.weights else self.rows.weighted(weights)
+
+    def first_fit(self, weights: Array) -> Estimate:
+        rows = self.weighted(weights)
         return self.scored(rows, [fit_plain(rows, tau) for tau in self.taus])
 
-    def refit(self, rows: Rows, start: Estimate) -> list[Array]:
+    def refit(self, weights: Array, start: Estimate) -> list[Array]:
+        rows = self.weighted(weights)
         return [fit_plain(rows, fit.tau, fit.b) for fit in self.fitted(start)]
 
     def scored(self, rows: Rows, blocks: list[Array]) -> Estimate:
-        losses = [FittedQuantile(rows, tau, b).mean_loss() for tau, b in zip(self.taus, blocks, strict=True)]
+        losses = [self.fit_at(rows, tau, b).mean_loss for tau, b in zip(self.taus, blocks, strict=True)]
         return Estimate(np.concatenate(blocks), objective=sum(losses) / len(losses))
 
     def fitted(self, estimate: Estimate) -> Iterator[FittedQuantile]:
         """One at a time, since each comes to hold several values a row."""
         for tau, b in zip(self.taus, estimate.parameters.reshape(len(self.taus), -1), strict=True):
-            yield FittedQuantile(self.rows, tau, b)
+            yield self.fit_at(self.rows, tau, b)
+
+    def fit_at(self, rows: Rows, tau: float, b: Array) -> FittedQuantile:
+        """The latest is kept, so that the objective, diagnostics and errors of one quantile share its residuals."""
+        latest = self._latest
+        if latest is None or latest.rows is not rows or latest.tau != tau or not np.array_equal(latest.b, b):
+            latest = self._latest = FittedQuantile(rows, tau, b)
+        return latest
 
     def scores(self, estimate: Estimate) -> Array:
         return self._stacked(fit.signs() for fit in self.fitted(estimate))
@@ -121,7 +133,7 @@ class QuantileEstimator(Estimator):
             sections.append(
                 QuantileDiagnostics(
                     tau=fit.tau,
-                    objective=fit.mean_loss(),
+                    objective=fit.mean_loss,
                     interpolated_rows=int(np.count_nonzero(fit.interpolated)),
                     crossing_share=None if previous is None else fit.share(fit.falls_below(previous)),
                     powell=self.examine(estimate, at, fit, findings),
@@ -146,7 +158,7 @@ class QuantileEstimator(Estimator):
             yield Notice(
                 code="tied_outcomes",
                 message=f"At tau = {fit.tau}, {share:.0%} of outcomes lie exactly on the fit. Quantiles of a discrete "
-                "outcome move in jumps, so standard errors are rough. If the ties are at a limit, use 'cqr'.",
+                "outcome move in jumps, so standard errors are rough. If the ties are at a limit, give it to 'cqr'.",
             )
         if (tail := min(fit.tau, 1 - fit.tau) * self.rows.observations) < FEW_IN_TAIL:
             yield Notice(

@@ -103,7 +103,7 @@ def descend(problem: Problem, vertex: Vertex, index: Array, care: float) -> floa
     """
     b, _, basis = vertex
     terms, rows = problem.design.shape
-    quota = care * (3 * terms + 0.55 * np.sqrt(rows))
+    quota = care * (3 * terms + (0.5 + terms / 80) * np.sqrt(rows))
     if rows > WORTH_SKETCHING * quota:
         centre, before, exact = b.copy(), np.empty(rows), np.empty(rows, np.bool_)
         project(problem.design, b, before)

@@ -43,7 +43,7 @@ def steepest_edge(vertex: Vertex, gradient: Array, fall: Array, rise: Array) -> 
     filling = False
     for slot in range(basis.size):
         filling |= UNIDENTIFIED < basis[slot] < 0
-    best, best_multiple, best_slope = -1, 0.0, np.inf if filling else -FLAT
+    best, best_multiple, best_slope = -1, 0.0, np.inf if filling else 0.0
     for slot in range(basis.size):
         row = basis[slot]
         if row == UNIDENTIFIED or (filling and row >= 0):
@@ -55,7 +55,7 @@ def steepest_edge(vertex: Vertex, gradient: Array, fall: Array, rise: Array) -> 
         multiple = 1 / np.sqrt(square)
         up, down = (along, -along) if filling else (along + rise[row], fall[row] - along)
         slope = min(up, down) * multiple
-        if slope < best_slope:
+        if slope < best_slope - FLAT:
             best, best_slope = slot, slope
             best_multiple = -multiple if down < up and slope < -FLAT else multiple
     return best, best_multiple, best_slope

@@ -71,9 +71,11 @@ class FittedQuantile:
     def share(self, marked: Mask) -> float:
         return float(self.rows.weights @ marked / self.rows.weights.sum())
 
+    @cached_property
     def mean_loss(self) -> float:
-        losses = np.maximum(self.tau * self.residuals, (self.tau - 1) * self.residuals)
-        return float(self.rows.weights @ losses / self.rows.weights.sum())
+        weights, positive = self.rows.weights, np.maximum(self.residuals, 0.0)
+        over, under = weights @ positive, weights @ np.subtract(positive, self.residuals, out=positive)
+        return float((self.tau * over + (1 - self.tau) * under) / weights.sum())
 
     def blind_directions(self) -> Array:
         """As columns, the directions in which b can move without moving any informative row."""

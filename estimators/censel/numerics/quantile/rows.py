@@ -1,6 +1,6 @@
 """The rows that a quantile is fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Rows:
             # Kernels are compiled afresh for a read-only or strided array.
             return np.require(values, np.float64, ["C", "W"])
 
-        outcome = np.clip(outcome, lower, upper, dtype=np.float64)
+        outcome = np.minimum(np.maximum(outcome, lower), upper)
         spread = spread_of(outcome, weights)
         rows = cls(plain(design), outcome, plain(lower), plain(upper), weights, float(observations), spread)
         return rows.weighted(plain(weights))
@@ -64,3 +64,21 @@ class Rows:
     def take(self, kept: Integers, weights: Array) -> "Rows":
         design, outcome = self.design.take(kept, axis=1), self.outcome[kept]
         return Rows(design, outcome, self.lower[kept], self.upper[kept], weights, self.observations, self.spread)
+
+    def distinct(self) -> tuple["Rows", Integers]:
+        """These rows in a standard order with repeats merged, and where each of them went.
+
+        A search on the result is the same however the rows were ordered, repeated or weighted.
+        """
+        mixture = np.sin(np.arange(1.0, len(self.design) + 1)) @ self.design
+        exact_keys = [limit for limit in (self.lower, self.upper) if (limit != limit[0]).any()] + [self.outcome]
+        order = np.lexsort([mixture, *exact_keys])
+        first = np.ones(order.size, dtype=bool)
+        # Whitening may round two copies of a row differently.
+        first[1:] = np.abs(np.diff(mixture[order])) > 1e-12
+        for key in (key[order] for key in exact_keys):
+            first[1:] |= key[1:] != key[:-1]
+        owners = np.empty_like(order)
+        owners[order] = np.cumsum(first) - 1
+        merged = self.take(order[first], np.bincount(owners, self.weights).astype(float))
+        return replace(merged, spread=spread_of(merged.outcome, merged.weights)), owners

@@ -13,7 +13,7 @@ from censel.numerics.arrays import Array
 from censel.numerics.jit import inlined, kernel, summing_kernel
 from censel.numerics.quantile.descent import descend
 from censel.numerics.quantile.exchange import Vertex, vertex_from
-from censel.numerics.quantile.problem import Problem, add_rows, row_loss
+from censel.numerics.quantile.problem import JITTER, Problem, add_rows, row_loss, uniform
 from censel.numerics.quantile.restarts import random_start, scan_edges
 
 # Losses closer than this share of the outcome's spread are the same.
@@ -111,9 +111,14 @@ def search(problem: Problem, starts: Array, guarded: bool, effort: Effort, sprea
             failures += 1
         else:
             break
+        for j in range(terms):
+            # Many starts lie on kinks. Stepping off them keeps rounding from choosing the path.
+            trial.b[j] += 0.02 * JITTER * spread * (uniform(j) - 0.5)
         losses[attempt] = descend(problem, trial, trial_index, ANCHOR_CARE if attempt == 0 else 1.0)
         for j in range(terms):
             minima[attempt, j] = trial.b[j]
+        # Coming back to the same minimum says more than landing on a worse one.
+        failures += guarded and failures > 0 and abs(losses[attempt] - loss) <= same
         if losses[attempt] < loss - same:
             near = loss < np.inf and distance(trial.b, anchor) <= radius
             if near or loss == np.inf or paired_z(problem, index, trial_index, observations) > SIGNIFICANT_Z:

@@ -29,6 +29,7 @@ class Rival:
 class CensoredFit:
     b: Array
     plain: Array  # the fit that ignores the limits
+    hints: list[Array]  # where a resample's search should look
     starts: int
     starts_at_minimum: int
     rivals: list[Rival]
@@ -41,26 +42,36 @@ def fit_plain(rows: Rows, tau: float, start: Array | None = None) -> Array:
 
 def fit_censored(rows: Rows, tau: float, guarded: bool) -> CensoredFit:
     """Powell's estimate, from a search that starts at the plain quantile regression."""
-    effort = within_budget(rows, 12, 1e9) if guarded else within_budget(rows, 200, 2e10)
+    # Local minima multiply with the terms, and so does the guarded search's patience.
+    patience = min(6 + 2 * len(rows.design), 48) if guarded else 200
+    affordable = descents_within(rows, 1e9 if guarded else 2e10)
+    effort = Effort(patience, min(max(affordable, 8 if guarded else 32), 25 * patience))
     problem, plain = solve_plain(rows, tau, None)
     trail = search_from(rows, problem, [plain.b], guarded, effort)
     reached = int(np.sum(np.abs(trail.losses - trail.loss) <= 10 * SAME_LOSS * rows.spread))
+
     b = through_outcomes(rows, trail.chosen)
-    return CensoredFit(b, plain.b, trail.losses.size, reached, rivals_of(rows, problem, trail))
+    radius = max(guard_radius(problem, b @ rows.design, rows.spread), 1e-6 * rows.spread)
+    rivals, hints = rivals_of(rows, problem, trail, radius), [b]
+    if moves := [rival.b - b for rival in rivals if rival.z > 0 or not guarded]:
+        # Resamples often have a minimum on the way to a rival, which a short search would miss.
+        move = min(moves, key=lambda move: move @ move)
+        hints.append(b + move * (min(1.0, radius / np.linalg.norm(move)) if guarded else 1.0))
+    return CensoredFit(b, plain.b, hints, trail.losses.size, reached, rivals)
 
 
 def refit_censored(rows: Rows, tau: float, guarded: bool, original: CensoredFit) -> Array:
-    """Powell's estimate on a resample, by a shorter search that also tries the original estimate."""
-    effort = within_budget(rows, 2, 3e7) if guarded else within_budget(rows, 9, 3e8)
+    """Powell's estimate on a resample, by a shorter search that leans on what the original one found."""
+    patience = min(descents_within(rows, 3e6), 3) if guarded else min(3 + descents_within(rows, 3e7), 9)
     problem, plain = solve_plain(rows, tau, original.plain)
-    return through_outcomes(rows, search_from(rows, problem, [plain.b, original.b], guarded, effort).chosen)
+    trail = search_from(rows, problem, [plain.b, *original.hints], guarded, Effort(patience, 8 + 8 * patience))
+    return through_outcomes(rows, trail.chosen)
 
 
-def within_budget(rows: Rows, patience: int, operations: float) -> Effort:
-    """Cap the descents by their cost in arithmetic, which unlike time is the same in every run."""
+def descents_within(rows: Rows, operations: float) -> int:
+    """Effort is budgeted in arithmetic, which unlike time is the same in every run."""
     terms, count = rows.design.shape
-    cost = 5 * count * terms + 7 * min(count, 45 * terms) * terms**2
-    return Effort(patience, int(min(max(operations / cost, 2 + patience // 6), 25 * patience)))
+    return int(operations / (5 * count * terms + 7 * min(count, 45 * terms) * terms**2))
 
 
 def solve_plain(rows: Rows, tau: float, start: Array | None) -> tuple[Problem, Vertex]:
@@ -108,10 +119,9 @@ def through_outcomes(rows: Rows, vertex: Vertex) -> Array:
     return b
 
 
-def rivals_of(rows: Rows, problem: Problem, trail: Trail) -> list[Rival]:
+def rivals_of(rows: Rows, problem: Problem, trail: Trail, radius: float) -> list[Rival]:
     """Minima beyond the guard's radius of the estimate and of one another, that fit as well or better."""
     index = trail.chosen.b @ rows.design
-    radius = max(guard_radius(problem, index, rows.spread), 1e-6 * rows.spread)
     gaps = np.linalg.norm(trail.minima - trail.chosen.b, axis=1)
     lower = trail.losses < trail.loss - 10 * SAME_LOSS * rows.spread
     candidates = np.flatnonzero((lower | (gaps > radius)) & np.isfinite(trail.losses))
