@@ -109,3 +109,9 @@ def test_probit_and_its_effects_match_statsmodels():
     margins = [peer.get_margeff(at=at, dummy=True) for at in ("overall", "mean")]
     assert_allclose(figures(result.effects), np.ravel([margin.margeff for margin in margins]), rtol=1e-6)
     assert_allclose(figures(result.effects, "std_error"), np.ravel([m.margeff_se for m in margins]), rtol=1e-5)
+
+
+def test_the_scan_of_a_subsample_finds_the_same_maximum_on_large_data():
+    result = censel.fit(mroz().loc[mroz().index.repeat(60)], censel.Heckman(**GREENE))
+    assert result.log_likelihood == pytest.approx(60 * -1479.653923, abs=0.01)
+    assert result.diagnostics.rho_profiles[0].rows < result.sample.rows_used

@@ -124,3 +124,30 @@ def test_the_classical_two_step_covariance_matches_the_spread_of_estimates():
     claimed = np.mean([result.inference.covariance for result in results], axis=0)
     # On the scale of correlations, 400 samples leave errors of up to 0.07.
     assert np.abs((claimed - spread) / np.sqrt(np.outer(np.diag(spread), np.diag(spread)))).max() < 0.2
+
+
+@pytest.mark.parametrize("seed", [1, 9])
+def test_a_nearly_flat_ridge_is_climbed_to_its_top_and_not_taken_for_separation(seed):
+    """With nothing excluded, rho is barely identified, and Newton's method creeps for dozens of steps."""
+    rng = np.random.default_rng(seed)
+    x, _, selecting, other = rng.standard_normal((4, 30_000))
+    rho, other = rng.uniform(-0.9, 0.9), rng.exponential(size=30_000) - 1 if seed == 9 else other
+    y = rng.uniform(0, 1.5) + x + rho * selecting + np.sqrt(1 - rho**2) * other > 0
+    data = {"x": x, "y": y, "s": rng.uniform(0, 1.5) + 0.7 * x + selecting > 0}
+
+    result = censel.fit(data, censel.ProbitSelection(formula="y ~ x", selection="s ~ x"))
+
+    assert result.status == "converged"
+    assert result.coefficient("rho").std_error > 0.1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_value_of_rho_beats_the_reported_maximum(seed):
+    """Skewed errors and small samples are where a second mode appears."""
+    data = population(80, seed).assign(pay=lambda frame: np.exp(frame.pay))
+    result = censel.fit(data, censel.Heckman(**EQUATIONS))
+    start = [*result.estimates(), *result.estimates("selection"), np.log(result.coefficient("sigma").estimate)]
+    columns = data.to_records()
+    for rho in (-0.9, -0.4, 0.2, 0.7, 0.97):
+        highest = -minimize(lambda free, rho=rho: -heckman_log_likelihood(columns, free, rho), start).fun
+        assert highest < result.log_likelihood + 1e-6

@@ -33,6 +33,8 @@ def moment_statistic(estimator: Estimator, estimate: Estimate, code: str) -> tup
     gram /= np.outer(scales, scales)
     kept = np.array(independent_columns(square_root(gram).T, np.full(len(gram), 1e-5)))
     scores, moments = kept[kept < size], kept[kept >= size]
+    if not len(moments):
+        return 0.0, 0
     purge = np.zeros((len(moments), len(gram)))
     purge[np.arange(len(moments)), moments] = 1.0
     purge[:, scores] = -np.linalg.solve(gram[np.ix_(scores, scores)], gram[np.ix_(scores, moments)]).T

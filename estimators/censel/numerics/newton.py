@@ -106,9 +106,12 @@ def maximise(
         collapsed = decrement < 0.01 * previous
         slow_steps, previous = (0 if collapsed else slow_steps + 1), decrement
         exhausted = decrement < FULL_PRECISION * total_weight
-        if decrement < tolerance and (exhausted or (concave and (rough or collapsed))):
-            if not rough and (not concave or slow_steps > 3):
-                return FLAT, at, value, gradient, hessian, heading, iteration
+        # A curved ridge is slow too, but unlike a drift it ends, so a slow search gets six more digits to show it.
+        drifting = not concave or (slow_steps > 3 and decrement < 1e-6 * FULL_PRECISION * total_weight)
+        if exhausted and drifting and not rough:
+            return FLAT, at, value, gradient, hessian, heading, iteration
+        settled = concave and (rough or collapsed or (exhausted and slow_steps <= 3))
+        if decrement < tolerance and (settled or (exhausted and rough)):
             for j in range(len(at)):
                 at[j] += length * step[j]
             return CONVERGED, at, value + 0.5 * decrement, gradient, hessian, step, iteration

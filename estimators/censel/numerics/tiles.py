@@ -49,8 +49,9 @@ def weigh(
         total += weights[row]
         positive += weights[row] > 0.0
     thinned = positive < len(weights)
-    kept = np.empty_like(tiles) if thinned else tiles
-    kept_contents, kept_weights = np.zeros_like(contents), np.zeros((len(tiles), BLOCK))
+    most = min(len(tiles), len(parts) * (positive // BLOCK + 1))
+    kept = np.empty((most, tiles.shape[1], BLOCK)) if thinned else tiles
+    kept_contents, kept_weights = np.zeros((most, 2), np.int64), np.zeros((most, BLOCK))
     chosen = np.empty(BLOCK + 1, np.uint64)
     target = -1
     for tile in range(len(tiles)):
