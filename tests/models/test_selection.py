@@ -127,18 +127,16 @@ def test_the_classical_two_step_covariance_matches_the_spread_of_estimates():
 
 
 @pytest.mark.parametrize("seed", [1, 9])
-def test_a_nearly_flat_ridge_is_climbed_to_its_top_and_not_taken_for_separation(seed):
-    """With nothing excluded, rho is barely identified, and Newton's method creeps for dozens of steps."""
+def test_a_likelihood_that_is_flat_at_its_top_is_not_taken_for_separation(seed):
+    """With nothing excluded, the information can be singular at the maximum, and Newton's method only creeps there."""
     rng = np.random.default_rng(seed)
     x, _, selecting, other = rng.standard_normal((4, 30_000))
     rho, other = rng.uniform(-0.9, 0.9), rng.exponential(size=30_000) - 1 if seed == 9 else other
     y = rng.uniform(0, 1.5) + x + rho * selecting + np.sqrt(1 - rho**2) * other > 0
     data = {"x": x, "y": y, "s": rng.uniform(0, 1.5) + 0.7 * x + selecting > 0}
 
-    result = censel.fit(data, censel.ProbitSelection(formula="y ~ x", selection="s ~ x"))
-
-    assert result.status == "converged"
-    assert result.coefficient("rho").std_error > 0.1
+    with pytest.raises(censel.EstimationError, match="a regressor that the other lacks"):
+        censel.fit(data, censel.ProbitSelection(formula="y ~ x", selection="s ~ x"))
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -21,6 +21,8 @@ SUBSAMPLE_ROWS = 4_000
 SUBSAMPLE_ROWS_PER_PARAMETER = 100
 # How far log sigma moves from its start before we call it a runaway.
 COLLAPSED, EXPLODED = -10.0, 2.0
+# Under separation, each Newton step moves the separated rows' index by about 1 / z, which stays above 0.1.
+DRIFTING = 0.02
 
 
 class LikelihoodEstimator(Estimator):
@@ -126,17 +128,17 @@ class LikelihoodEstimator(Estimator):
         # A latent mean is in the outcome's units, and the other indices have none.
         sigma = float(np.exp(layout.values(self._scales[0], climb.parameters).mean())) if self._scales else 1.0
         speeds = {
-            key: np.abs(climb.step[layout.slices[key]]).max() / (sigma if key == "outcome" else 1.0)
+            key: np.abs(layout.values(key, climb.step)).max() / (sigma if key == "outcome" else 1.0)
             for key in self.states()
         }
-        if speeds and speeds[key := max(speeds, key=speeds.__getitem__)] > 1e-6:
+        if speeds and speeds[key := max(speeds, key=speeds.__getitem__)] > DRIFTING:
             heading = climb.step[layout.slices[key]]
             return separation(layout.designs[key], self.sample.frame, weights, heading, self.states()[key])
         return EstimationError(
             "not_identified",
             field,
-            "The likelihood has no single maximum on these rows, so the parameters are not identified. "
-            "Simplify the model or add rows.",
+            "The likelihood is flat at its top, so the parameters are not identified on these rows. Simplify the "
+            "model or, if it has two equations, give one of them a regressor that the other lacks.",
         )
 
     def _sigma_falls_to_zero(self, key: str, drift: Array) -> EstimationError:
