@@ -1,9 +1,9 @@
 """The bodies that the service adds to the library's specs and results."""
 
 from datetime import datetime
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, RootModel, model_validator
+from pydantic import ConfigDict, Field, RootModel, model_validator
 
 from censel import (
     ComparisonResult,
@@ -91,8 +91,16 @@ class JobResult(RootModel[FitResult | ComparisonResult | SimulationResult]):
     """What the job's own operation returns."""
 
 
+def _blank_form(schema: dict[str, Any]) -> None:
+    """Put the file first, and keep /docs from filling the other boxes with the word "null"."""
+    options = {name: field | {"examples": [""]} for name, field in schema["properties"].items() if name != "file"}
+    schema["properties"] = {"file": schema["properties"]["file"], **options}
+
+
 class Upload(ReadOptions):
-    """A data file. Each other field is needed only when the file leaves it in doubt."""
+    """A data file. Each other field is needed only when the file leaves it in doubt, and may be left blank."""
+
+    model_config = ConfigDict(json_schema_extra=_blank_form)
 
     file: bytes = Field(json_schema_extra={"format": "binary"})
     """CSV, TSV, Excel, Parquet, Arrow, Stata or JSON. CSV and JSON may be gzipped."""
