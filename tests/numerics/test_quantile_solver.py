@@ -16,7 +16,7 @@ def rows_of(x, y, lower=-np.inf, upper=np.inf, weights=None):
     weights = np.ones(len(y)) if weights is None else weights
     back = np.linalg.inv(np.linalg.cholesky(x.T * weights @ x / weights.sum())).T
     lower, upper = np.broadcast_to(lower, y.shape), np.broadcast_to(upper, y.shape)
-    return Rows.of((x @ back).T, y, lower, upper, weights, weights.sum()), back
+    return Rows.of((x @ back).T, np.clip(y, lower, upper), lower, upper, weights, weights.sum()), back
 
 
 def mean_loss(rows, b, tau):

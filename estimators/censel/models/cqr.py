@@ -41,10 +41,8 @@ class CQR(QuantileModel, LimitedModel):
         def curvature() -> dict[tuple[int, int], Array]:
             # Smoothed kinks let an average slope's error allow for rows that cross a limit.
             bandwidth = point.constants[f"bandwidth of {key}"]
-            return {
-                (0, 0): gaussian_kernel(index.value - lower, bandwidth)
-                - gaussian_kernel(index.value - upper, bandwidth)
-            }
+            rising, falling = (gaussian_kernel(index.value - limit, bandwidth) for limit in (lower, upper))
+            return {(0, 0): rising - falling}
 
         between = 1.0 * ((index.value > lower) & (index.value < upper))
         return jets.compose(np.clip(index.value, lower, upper), (index,), lambda: (between,), curvature)

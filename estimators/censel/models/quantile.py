@@ -65,7 +65,7 @@ class Quantile(QuantileModel):
     type: Literal["quantile"] = "quantile"
 
     def prepare(self, sample: Sample) -> Estimator:
-        lower, upper = np.full(sample.size, -np.inf), np.full(sample.size, np.inf)
+        lower, upper = np.broadcast_to(-np.inf, sample.size), np.broadcast_to(np.inf, sample.size)
         return QuantileEstimator(self, sample, sample.outcome(self.equation()), lower, upper)
 
     def censored(self, point: Point, key: str) -> Jet:

@@ -43,7 +43,8 @@ class FittedQuantile:
 
     @cached_property
     def residuals(self) -> Array:
-        return self.rows.outcome - np.minimum(np.maximum(self.index, self.rows.lower), self.rows.upper)
+        fit = np.maximum(self.index, self.rows.lower)
+        return np.subtract(self.rows.outcome, np.minimum(fit, self.rows.upper, out=fit), out=fit)
 
     @cached_property
     def below(self) -> Mask:

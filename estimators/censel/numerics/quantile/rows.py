@@ -29,9 +29,14 @@ def spread_of(outcome: Array, weights: Array) -> float:
     return abs(float(outcome[0])) or 1.0
 
 
+def for_kernels(values: Array) -> Array:
+    """A kernel would be compiled afresh for a read-only or strided array."""
+    return np.require(values, np.float64, ["C", "W"])
+
+
 @dataclass(frozen=True)
 class Rows:
-    """Rows of positive weight, with the outcome clipped to its limits."""
+    """Rows of positive weight, whose outcomes lie at or between their limits."""
 
     design: Array  # (terms, rows), with orthogonal terms of mean square 1
     outcome: Array
@@ -45,14 +50,9 @@ class Rows:
     def of(
         cls, design: Array, outcome: Array, lower: Array, upper: Array, weights: Array, observations: float
     ) -> "Rows":
-        def plain(values: Array) -> Array:
-            # Kernels are compiled afresh for a read-only or strided array.
-            return np.require(values, np.float64, ["C", "W"])
-
-        outcome = np.minimum(np.maximum(outcome, lower), upper)
         spread = spread_of(outcome, weights)
-        rows = cls(plain(design), outcome, plain(lower), plain(upper), weights, float(observations), spread)
-        return rows.weighted(plain(weights))
+        rows = cls(for_kernels(design), for_kernels(outcome), lower, upper, weights, float(observations), spread)
+        return rows.weighted(weights)
 
     def weighted(self, weights: Array) -> "Rows":
         """These rows under other weights, such as a bootstrap's counts."""
@@ -78,6 +78,8 @@ class Rows:
         first[1:] = np.abs(np.diff(mixture[order])) > 1e-12
         for key in (key[order] for key in exact_keys):
             first[1:] |= key[1:] != key[:-1]
+        alike = np.flatnonzero(~first)
+        first[alike] = np.abs(self.design[:, order[alike]] - self.design[:, order[alike - 1]]).max(axis=0) > 1e-12
         owners = np.empty_like(order)
         owners[order] = np.cumsum(first) - 1
         merged = self.take(order[first], np.bincount(owners, self.weights).astype(float))
