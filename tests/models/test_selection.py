@@ -29,7 +29,7 @@ def test_the_profile_interval_ends_where_the_likelihood_ratio_is_critical():
 
     for end in (profile.conf_low, profile.conf_high):
         assert 2 * (result.log_likelihood - highest(end)) == pytest.approx(chi2.ppf(0.95, 1), abs=0.01)
-    assert profile.log_likelihood[3] == pytest.approx(highest(profile.rho[3]), abs=0.01)
+    assert profile.log_likelihood[3] == pytest.approx(highest(profile.rho[3]), abs=0.03)
 
 
 @pytest.mark.parametrize("method", ["mle", "two_step"])

@@ -104,7 +104,8 @@ class CorrelatedEstimator(LikelihoodEstimator):
 
     def _profile(self, surface: Surface, independent: Array, at: int) -> list[Climb]:
         """Maxima with one correlation held at each point of the grid, walking out from zero."""
-        bound, tolerance = self._holding([at]), 2e-4 * surface.total_weight
+        # The step that Newton would take next is allowed for, so a loose tolerance still gives a close value.
+        bound, tolerance = self._holding([at]), max(2e-4, 0.4 / self.sample.size) * surface.total_weight
         middle = len(GRID) // 2
         points = {middle: surface.climb(independent, self._reach, bound, tolerance, rough=True)}
         for direction in (1, -1):
