@@ -21,7 +21,7 @@ SAME_LOSS = 1e-10
 SIGNIFICANT_Z = 3.0
 # A minimum is near the anchor within this share of the anchor's distance from the limits.
 NEAR = 0.5
-# The anchor must be the minimum next to the start, so its descent takes no shortcuts below some 20,000 rows.
+# The anchor must be the minimum next to the start, so its descent takes no shortcuts below some 15,000 rows.
 ANCHOR_CARE = 10.0
 
 
@@ -106,9 +106,8 @@ def search(problem: Problem, starts: Array, guarded: bool, effort: Effort, sprea
                 continue
             trial = vertex_from(leads[lead - 1, :terms])
         elif failures < effort.patience:
-            trial = random_start(problem, chosen.b, uncensored, level, nudge, restarts)
-            restarts += 1
-            failures += 1
+            restarts, failures = restarts + 1, failures + 1
+            trial = random_start(problem, chosen.b, uncensored, level, nudge, restarts - 1)
         else:
             break
         for j in range(terms):
