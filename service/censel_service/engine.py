@@ -2,7 +2,8 @@
 
 Requests start on the foreground workers. Jobs, large bodies and the steps of long plans go to as many
 background workers, which run at a lower priority. So a quick fit never queues behind a long study, and
-the operating system gives it a processor at once.
+the operating system gives it a processor at once. Should slow point estimates hold every foreground
+worker, new requests go round them.
 """
 
 import asyncio
@@ -72,7 +73,8 @@ class Engine:
 
     async def _call(self, task: Callable[[Submission], T], submission: Submission) -> T:
         large = not isinstance(submission.body, bytes) and submission.body.stat().st_size > LARGE_BODY_BYTES
-        pool = self.background if large else self.foreground
+        bypass = self.foreground.held_up and not self.background.held_up
+        pool = self.background if large or bypass else self.foreground
         return await pool.run(task, submission, patience=self._deadline_seconds / 2)
 
     async def _complete(self, started: Answer | Handoff, progress: Progress | None, deadline: float | None) -> Answer:

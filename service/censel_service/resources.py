@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 MEMORY_PER_WORKER_PAIR = 2**31
+ONE_THREAD = dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+"""Workers are the parallelism, and threaded BLAS would make a result's last digits depend on the machine's size."""
 
 
 def usable_cpus(root: Path = Path("/")) -> int:

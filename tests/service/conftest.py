@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 import censel
 from service.harness import Server, censored_columns
@@ -18,7 +19,8 @@ def undisturbed():
     """What `Server.bootstrap(2000)` should give, from the library in this process."""
     inference = {"type": "bootstrap", "replications": 2000, "seed": 7}
     model = {"type": "tobit", "formula": "y ~ x + z", "left": 0}
-    return censel.fit(censored_columns(20_000), model, inference=inference).model_dump(mode="json")
+    with threadpool_limits(1):
+        return censel.fit(censored_columns(20_000), model, inference=inference).model_dump(mode="json")
 
 
 @pytest.fixture

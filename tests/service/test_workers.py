@@ -2,11 +2,13 @@
 
 import json
 import socket
+import time
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
+from censel_service.workers.pool import LONG_CALL_SECONDS
 from service.harness import Server, eventually, example, is_gone, problem
 
 TOBIT = example("tobit")
@@ -29,11 +31,19 @@ def suspended_worker(server):
     return worker
 
 
+@pytest.fixture
+def no_way_round(single):
+    (spare,) = single.workers("background")
+    spare.suspend()
+    yield spare
+    spare.resume()
+
+
 def wait_for_admitted(server, count):
     eventually(lambda: server.metric("censel_requests_admitted") == count and server.metric("censel_workers_busy"))
 
 
-def test_a_dead_worker_fails_only_its_own_request(single, meanwhile):
+def test_a_dead_worker_fails_only_its_own_request(single, meanwhile, no_way_round):
     worker = suspended_worker(single)
     # Larger than a socket's buffer, so the worker dies in the middle of the message.
     victim = meanwhile(fit, single, TOBIT | {"hypotheses": ["x" * 19_000] * 50})
@@ -42,6 +52,7 @@ def test_a_dead_worker_fails_only_its_own_request(single, meanwhile):
     wait_for_admitted(single, 2)
 
     worker.kill()
+    no_way_round.resume()
 
     problem(victim.result(), 503, "worker_died")
     assert waiting.result().status_code == 200
@@ -58,17 +69,30 @@ def test_killing_an_idle_process_fails_nothing(single, target):
     assert fit(single).status_code == 200
 
 
-def test_a_full_queue_refuses_at_once_and_health_checks_still_answer(single, meanwhile):
+def test_a_full_queue_refuses_at_once_and_health_checks_still_answer(single, meanwhile, no_way_round):
     worker = suspended_worker(single)
     admitted = [meanwhile(fit, single) for _ in range(2)]
     wait_for_admitted(single, 2)
 
     refused, ready = fit(single), single.http.get("/health/ready")
     worker.resume()
+    no_way_round.resume()
 
     problem(refused, 503, "busy")
     assert refused.headers["retry-after"] == "1"
     assert [ready.status_code, *(request.result().status_code for request in admitted)] == [200, 200, 200]
+
+
+def test_a_quick_fit_goes_round_a_slow_one(single, meanwhile):
+    worker = suspended_worker(single)
+    slow = meanwhile(fit, single)
+    wait_for_admitted(single, 1)
+    time.sleep(LONG_CALL_SECONDS)
+
+    quick = fit(single)
+    worker.resume()
+
+    assert quick.status_code == slow.result().status_code == 200
 
 
 def test_a_disconnect_frees_the_worker(single):

@@ -1,13 +1,16 @@
 """The `censel` command. Each subcommand's module is imported only when it is run."""
 
+import os
 import sys
 from importlib import import_module
 
 from censel_service.cli.arguments import build_parser
+from censel_service.resources import ONE_THREAD
 
 
 def main() -> None:
     arguments = build_parser().parse_args()
+    os.environ.update(ONE_THREAD)
     try:
         import_module(f"{__name__}.{arguments.module}").run(arguments)
     except OSError as error:

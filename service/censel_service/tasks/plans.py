@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from censel.plan import Plan
 from censel.schema import Schema
 from censel_service import __version__
@@ -70,6 +72,7 @@ def run_shipped_chunk(pickled: bytes, key: str, steps: range, version: str) -> C
     if version != __version__:
         detail = f"The service runs Censel {version} but a Dask worker runs {__version__}."
         raise refusal(503, "cluster_unavailable", detail, retry_after=60)
+    threadpool_limits(1)  # As in our own workers: more threads would change the last digits.
     return _run(caches.plans.get(key, len(pickled), lambda: pickle.loads(pickled)), steps)
 
 

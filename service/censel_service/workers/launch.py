@@ -9,12 +9,7 @@ import os
 
 CONTEXT = multiprocessing.get_context("forkserver")
 
-WORKER_ENVIRONMENT = {
-    # The workers are the parallelism.
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "VECLIB_MAXIMUM_THREADS": "1",
+ALLOCATOR_SETTINGS = {
     # By default glibc returns each large array to the kernel, and the next fit faults every page in again.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
@@ -25,6 +20,6 @@ WORKER_ENVIRONMENT = {
 
 
 def start_forkserver() -> None:
-    os.environ.update(WORKER_ENVIRONMENT)
+    os.environ.update(ALLOCATOR_SETTINGS)
     CONTEXT.set_forkserver_preload(["censel_service.workers.preload"])
     multiprocessing.forkserver.ensure_running()

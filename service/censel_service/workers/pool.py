@@ -10,6 +10,7 @@ import pickle
 import signal
 import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
+
+LONG_CALL_SECONDS = 0.25
 
 _process_table = threading.Lock()
 """Starting a process also reaps others, and two threads must not reap the same one."""
@@ -120,11 +123,17 @@ class Pool:
         self.workers = [Worker(memory, niceness) for _ in range(size)]
         self.on_replacement: Callable[[], None] = lambda: None
         self._idle = deque(self.workers)
+        self._last_started = 0.0
         self._turn = asyncio.Semaphore(size)
 
     @property
     def busy(self) -> int:
         return len(self.workers) - len(self._idle)
+
+    @property
+    def held_up(self) -> bool:
+        """Whether every worker is deep in a long call, so that a quick one would have to wait."""
+        return not self._idle and time.monotonic() - self._last_started > LONG_CALL_SECONDS
 
     async def keep_filled(self) -> None:
         await asyncio.gather(*(worker.keep_filled(self) for worker in self.workers))
@@ -142,7 +151,7 @@ class Pool:
             try:
                 async with asyncio.timeout(patience):
                     await self._turn.acquire()
-                    worker = self._idle.pop()
+                    worker, self._last_started = self._idle.pop(), time.monotonic()
                     while not worker.running.is_set():
                         await worker.running.wait()
             except TimeoutError:
