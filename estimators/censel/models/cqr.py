@@ -37,14 +37,16 @@ class CQR(QuantileModel, LimitedModel):
     def censored(self, point: Point, key: str) -> Jet:
         index, (left, right) = point[key], self.limits_at(point)
         lower, upper = -np.inf if left is None else left, np.inf if right is None else right
+        bandwidth = point.constants[f"bandwidth of {key}"]
 
         def curvature() -> dict[tuple[int, int], Array]:
             # Smoothed kinks let an average slope's error allow for rows that cross a limit.
-            bandwidth = point.constants[f"bandwidth of {key}"]
             rising, falling = (gaussian_kernel(index.value - limit, bandwidth) for limit in (lower, upper))
             return {(0, 0): rising - falling}
 
-        between = 1.0 * ((index.value > lower) & (index.value < upper))
+        # The fit often passes through a censored row, which rounding must not put on either side.
+        rounding = 1e-8 * bandwidth + 1e-13 * np.abs(index.value)
+        between = 1.0 * ((index.value - rounding > lower) & (index.value + rounding < upper))
         return jets.compose(np.clip(index.value, lower, upper), (index,), lambda: (between,), curvature)
 
 
