@@ -1,11 +1,13 @@
-"""The processors and memory that this process may use, which in a container are not the machine's."""
+"""The processors and memory that this process may use, which in a container are not the machine's, and how."""
 
+import ctypes
 import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 MEMORY_PER_WORKER_PAIR = 2**31
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
@@ -30,6 +32,13 @@ def usable_memory(root: Path = Path("/")) -> int:
 
 def default_workers(root: Path = Path("/")) -> int:
     return max(1, min(usable_cpus(root), usable_memory(root) // MEMORY_PER_WORKER_PAIR))
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large array back to the kernel, for the next fit to fault in page by page."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:

@@ -12,6 +12,7 @@ from censel.plan import Plan
 from censel.schema import Schema
 from censel_service import __version__
 from censel_service.problems import refusal
+from censel_service.resources import keep_freed_memory
 from censel_service.tasks import caches
 
 QUICK_SECONDS = 0.05
@@ -72,8 +73,15 @@ def run_shipped_chunk(pickled: bytes, key: str, steps: range, version: str) -> C
     if version != __version__:
         detail = f"The service runs Censel {version} but a Dask worker runs {__version__}."
         raise refusal(503, "cluster_unavailable", detail, retry_after=60)
-    threadpool_limits(1)  # As in our own workers: more threads would change the last digits.
-    return _run(caches.plans.get(key, len(pickled), lambda: pickle.loads(pickled)), steps)
+
+    def load() -> Plan[Schema]:
+        """Set the process up as our own workers are, for their speed and their last digits."""
+        threadpool_limits(1)
+        keep_freed_memory()
+        plan: Plan[Schema] = pickle.loads(pickled)
+        return plan
+
+    return _run(caches.plans.get(key, len(pickled), load), steps)
 
 
 def finish(path: Path, chunks: list[Chunk]) -> Answer:

@@ -14,6 +14,7 @@ from typing import Any
 
 from censel_service import logs
 from censel_service.problems import ProblemError, problem_for
+from censel_service.resources import keep_freed_memory
 from censel_service.tasks import caches
 
 LENGTH = struct.Struct("!Q")
@@ -30,6 +31,7 @@ def serve(connection: socket.socket, memory: int, niceness: int) -> None:
     threading.Thread(target=_exit_with_service, daemon=True).start()
     os.nice(niceness)
     _limit_memory(memory)
+    keep_freed_memory()
     connection.setblocking(True)
     incoming = select.poll()
     incoming.register(connection, select.POLLIN)
