@@ -31,6 +31,7 @@ MODELS = {
     "series": censel.SeriesSelection(formula=f"log(pay) ~ {TERMS}", selection=SELECTION, degree=2),
     "probit_selection": censel.ProbitSelection(formula=f"I(pay > 2) ~ {TERMS}", selection=SELECTION),
     "bivariate_probit": censel.BivariateProbit(formula=f"buys ~ {TERMS}", second=SELECTION),
+    "switching": censel.Switching(formula=f"either ~ {TERMS}", selection=SELECTION),
 }
 TRUTH = {"Intercept": 0.5, "x": 0.8, "I(x ** 2)": -0.1, "flag": 0.4, "region[T.north]": 0.3, "region[T.west]": -0.2}
 RHO = 0.5
@@ -56,6 +57,7 @@ def population(rows=1500, seed=0):
             "buys": latent > 0.5,
             "works": works,
             "pay": np.where(works, np.exp(latent), np.nan),
+            "either": np.where(works, latent, 0.2 + 0.3 * x + 2 * (-0.6 * selecting + 0.8 * other)),
             "floor": rng.uniform(-1, 0, rows),
             "cap": rng.uniform(1, 3, rows),
             "low": np.where(exact, latent, np.where(latent < -1, np.nan, np.minimum(np.floor(latent), 2))),

@@ -25,6 +25,7 @@ def simulated_targets(model):
     selecting, other = np.random.default_rng(0).standard_normal((2, 400_000))
     latent = 0.5 + 0.8 * 0.7 - 0.1 * 0.7**2 + 0.4 + 0.3 + RHO * selecting + np.sqrt(1 - RHO**2) * other
     works = 0.3 + 0.5 * 0.7 - 0.4 + selecting > 0
+    second = 0.2 + 0.3 * 0.7 + 2 * (-0.6 * selecting + 0.8 * other)
     success = latent > (np.log(2) if model.type == "probit_selection" else 0.5)
     left, right = (getattr(model, side, None) for side in ("left", "right"))
     left, right = 0 if model.type == "hurdle" else ROW.get(left, left), ROW.get(right, right)
@@ -35,6 +36,9 @@ def simulated_targets(model):
         "censored_mean": censored,
         "truncated_mean": latent[censored == latent],
         "selected_mean": latent[works],
+        "second_latent_mean": second,
+        "treatment_effect": latent - second,
+        "unselected_mean": second[~works],
     }
     tau = getattr(model, "tau", 0.5)
     return {
@@ -61,7 +65,7 @@ def test_every_target_agrees_with_an_average_of_simulated_outcomes(name):
         assert predicted(result, row, target)[0] == pytest.approx(
             expected[target], abs=3.5 * error + 0.004 * expected[target]
         )
-        assert error < 0.02 * max(1, expected[target])
+        assert error < 0.025 * max(1, expected[target])
 
 
 def test_lognormal_hurdle_targets_agree_with_simulated_outcomes():

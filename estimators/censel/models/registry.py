@@ -15,12 +15,13 @@ from censel.models.probit import Probit
 from censel.models.probit_selection import ProbitSelection
 from censel.models.quantile import Quantile
 from censel.models.series_selection import SeriesSelection
+from censel.models.switching import Switching
 from censel.models.tobit import Tobit
 from censel.models.truncated import Truncated
 
 __all__ = [
     "CQR", "OLS", "BivariateProbit", "Heckman", "Hurdle", "Interval", "ModelSpec", "Probit", "ProbitSelection",
-    "Quantile", "SeriesSelection", "Tobit", "Truncated",
+    "Quantile", "SeriesSelection", "Switching", "Tobit", "Truncated",
 ]  # fmt: skip
 
 ModelSpec = TypeAliasType(
@@ -37,7 +38,8 @@ ModelSpec = TypeAliasType(
         | Heckman
         | SeriesSelection
         | ProbitSelection
-        | BivariateProbit,
+        | BivariateProbit
+        | Switching,
         Field(discriminator="type"),
     ],
 )
