@@ -108,7 +108,7 @@ class Analysis:
     def result(self, draws: Draws | None, simulations: Sequence[Array] = ()) -> FitResult:
         estimate, layout, sample = self.estimate, self.estimator.layout, self.estimator.sample
         uncertainty = self._uncertainty(draws)
-        reported = self.table.values(self.natural_draws(draws)[draws.succeeded]) if draws else None
+        reported = self.table.of_draws(draws.parameters[draws.succeeded], estimate.parameters) if draws else None
         coefficients = self.table.rows(self.natural, uncertainty, reported)
         covariance = None
         if uncertainty.root is not None:

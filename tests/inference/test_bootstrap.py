@@ -69,3 +69,9 @@ def test_failed_replicates_are_counted_and_too_many_withhold_the_errors(rare_row
     assert result.inference.failures == {"rank_deficient": left_out}
     assert (result.coefficient("x").std_error is not None) == usable
     assert usable or "'flag'" in result.warnings[0].message
+
+
+def test_draws_that_differ_only_by_rounding_give_no_test():
+    data = {"flag": [0, 1] * 200, "y": [1, 3] * 180 + [0, 5] * 20}
+    row = censel.fit(data, censel.Quantile(formula="y ~ flag"), inference=bootstrap(50)).coefficient("flag")
+    assert (row.estimate, row.std_error, row.p_value) == (pytest.approx(2), 0, None)

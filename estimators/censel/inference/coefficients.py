@@ -52,6 +52,16 @@ class CoefficientTable:
         ancillary = self._ancillary(natural, derivatives=False).values()
         return np.concatenate([natural, *(jet.value[..., None] for jet in ancillary)], axis=-1)
 
+    def of_draws(self, draws: Array, estimate: Array) -> Array:
+        """Reported values of whitened draws.
+
+        Quantiles of a discrete outcome can be the same in every draw. Rounding must not give them an error of 1e-16.
+        """
+        natural = draws @ self._layout.to_natural.T
+        rounding = 1e-13 * np.abs(self._layout.to_natural) @ np.abs(estimate)
+        centre = self._layout.to_natural @ estimate
+        return self.values(np.where((np.abs(natural - centre) <= rounding).all(axis=0), centre, natural))
+
     def gradients(self, natural: Array) -> Array:
         ancillary = self._ancillary(natural, derivatives=True).values()
         return np.vstack([np.eye(len(natural)), *(self._layout.join(jet.first) for jet in ancillary)])

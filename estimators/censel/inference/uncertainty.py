@@ -46,7 +46,7 @@ class Uncertainty:
                 assert gradients is not None
                 errors = np.sqrt(((gradients @ self.root) ** 2).sum(axis=1))
             else:
-                errors = draws.std(axis=0, ddof=1)
+                errors = (draws - values).std(axis=0, ddof=1)
                 shares = [(1 - self.level) / 2, (1 + self.level) / 2, 0.25, 0.75]
                 low, high, first, third = np.quantile(draws, shares, axis=0, method="weibull")
                 fields["quantile_std_error"] = (third - first) / NORMAL_QUARTILE_RANGE

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from censel.numerics.arrays import Array, Integers
+from censel.numerics.arrays import Array, Integers, writable
 
 # Enough rows to judge a scale by.
 GLANCE = 1024
@@ -29,11 +29,6 @@ def spread_of(outcome: Array, weights: Array) -> float:
     return abs(float(outcome[0])) or 1.0
 
 
-def for_kernels(values: Array) -> Array:
-    """A kernel would be compiled afresh for a read-only or strided array."""
-    return np.require(values, np.float64, ["C", "W"])
-
-
 @dataclass(frozen=True)
 class Rows:
     """Rows of positive weight, whose outcomes lie at or between their limits."""
@@ -51,7 +46,7 @@ class Rows:
         cls, design: Array, outcome: Array, lower: Array, upper: Array, weights: Array, observations: float
     ) -> "Rows":
         spread = spread_of(outcome, weights)
-        rows = cls(for_kernels(design), for_kernels(outcome), lower, upper, weights, float(observations), spread)
+        rows = cls(writable(design), writable(outcome), lower, upper, weights, float(observations), spread)
         return rows.weighted(weights)
 
     def weighted(self, weights: Array) -> "Rows":

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from censel.errors import EstimationError
-from censel.numerics.arrays import Array
+from censel.numerics.arrays import Array, writable
 from censel.numerics.quantile.descent import descend
 from censel.numerics.quantile.exchange import UNIDENTIFIED, Vertex, vertex_from
 from censel.numerics.quantile.problem import Problem, impose_limits, plain_problem
-from censel.numerics.quantile.rows import Rows, for_kernels
+from censel.numerics.quantile.rows import Rows
 from censel.numerics.quantile.search import SAME_LOSS, Effort, Trail, guard_radius, paired_z, search
 
 # A distant minimum is a rival unless its paired z is below this.
@@ -95,7 +95,7 @@ def descend_plain(rows: Rows, tau: float, start: Array | None) -> tuple[Problem,
 
 
 def search_from(rows: Rows, problem: Problem, starts: list[Array], guarded: bool, effort: Effort) -> Trail:
-    impose_limits(problem, rows.outcome, for_kernels(rows.lower), for_kernels(rows.upper), rows.spread)
+    impose_limits(problem, rows.outcome, writable(rows.lower), writable(rows.upper), rows.spread)
     trail = search(problem, np.array(starts), guarded, effort, rows.spread, rows.observations)
     require_finished(trail.loss)
     return trail
