@@ -16,8 +16,8 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def undisturbed():
-    """What `Server.bootstrap(2000)` should give, from the library in this process."""
-    inference = {"type": "bootstrap", "replications": 2000, "seed": 7}
+    """What `Server.bootstrap(4000)` should give, from the library in this process."""
+    inference = {"type": "bootstrap", "replications": 4000, "seed": 7}
     model = {"type": "tobit", "formula": "y ~ x + z", "left": 0}
     with threadpool_limits(1):
         return censel.fit(censored_columns(20_000), model, inference=inference).model_dump(mode="json")

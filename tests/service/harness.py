@@ -142,7 +142,7 @@ class Server:
         return response.json()
 
     def bootstrap(self, replications, rows=20_000):
-        """A request on a new dataset. A thousand replications take about a second."""
+        """A request on a new dataset."""
         dataset = self.upload("data.parquet", parquet(censored_columns(rows))).json()
         return {
             "data": {"dataset_id": dataset["id"]},

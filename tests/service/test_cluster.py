@@ -56,7 +56,7 @@ def progress(server, job):
 
 
 def test_losing_the_only_worker_in_mid_job_changes_nothing(cluster, clustered, undisturbed):
-    job = clustered.submit(clustered.bootstrap(2000))
+    job = clustered.submit(clustered.bootstrap(4000))
     before_any_worker = eventually(lambda: progress(clustered, job))
     worker = cluster.start_worker()
     eventually(lambda: progress(clustered, job) > before_any_worker)
@@ -79,7 +79,7 @@ def test_a_simulation_equals_the_local_pools(cluster, clustered, server):
 
 
 def test_a_job_outlives_its_scheduler_and_a_request_is_told_to_retry(cluster, clustered, undisturbed):
-    request = clustered.bootstrap(2000)
+    request = clustered.bootstrap(4000)
     job = clustered.submit(request)
     clustered.wait_for_progress(job)
 

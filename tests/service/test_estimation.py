@@ -55,7 +55,7 @@ def test_ids_too_long_for_a_float_stay_distinct(server):
 
 
 def test_a_bootstrap_shared_among_workers_equals_one_run_in_order(server, undisturbed):
-    assert server.http.post("/v1/fits", json=server.bootstrap(2000)).json() == undisturbed
+    assert server.http.post("/v1/fits", json=server.bootstrap(4000)).json() == undisturbed
 
 
 def test_a_returned_model_predicts(server):

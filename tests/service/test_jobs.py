@@ -88,7 +88,7 @@ def test_fits_are_answered_while_jobs_hold_every_background_worker(server):
 
 
 def test_a_killed_worker_costs_a_job_nothing(server, undisturbed):
-    job = server.submit(server.bootstrap(2000))
+    job = server.submit(server.bootstrap(4000))
     server.wait_for_progress(job)
 
     for worker in server.workers("background"):
@@ -114,7 +114,7 @@ def test_jobs_survive_a_hard_kill_and_then_a_graceful_stop(tmp_path, undisturbed
     with Server(tmp_path, concurrent_jobs=1) as server:
         finished = server.submit(example("tobit"))
         before = server.result(finished)
-        request = server.bootstrap(2000)
+        request = server.bootstrap(4000)
         unseeded = request | {"inference": {"type": "bootstrap", "replications": 20}}
         running, queued = server.submit(request), server.submit(unseeded)
         server.wait_for_progress(running)

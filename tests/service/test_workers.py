@@ -33,7 +33,7 @@ def suspended_worker(server):
 
 @pytest.fixture
 def no_way_round(single):
-    (spare,) = single.workers("background")
+    (spare,) = eventually(lambda: single.workers("background"))
     spare.suspend()
     yield spare
     spare.resume()
