@@ -20,7 +20,7 @@ if (!is.null(d$w)) {{ X <- X * complete$w; y <- y * complete$w }}
 best <- Inf; began <- Sys.time()
 for (round in 1:200) {{
   start <- Sys.time(); fit <- suppressWarnings({fit}); best <- min(best, as.numeric(Sys.time() - start, units = "secs"))
-  if (as.numeric(Sys.time() - began, units = "secs") > 1.5) break
+  if (as.numeric(Sys.time() - began, units = "secs") > 1) break
 }}
 cat("SECONDS", best, "\\n")
 """
@@ -32,7 +32,7 @@ list X = const x*
 list Z = X z
 scalar best = 1e9
 scalar spent = 0
-loop while spent < 1.5
+loop while spent < 1
   set stopwatch
   {fit} --quiet
   scalar took = $stopwatch
@@ -50,7 +50,7 @@ xs = [name for name in d if name[0] in "xg"]
 complete = d.dropna(subset=xs)
 X, y = complete[xs].assign(one=1.0).to_numpy(), complete["{outcome}"].to_numpy()
 times = []
-while len(times) < 2 or sum(times[1:]) < 1.5:
+while len(times) < 2 or sum(times[1:]) < 1:
     start = time.perf_counter(); {fit}; times.append(time.perf_counter() - start)
     print("SECONDS", min(times), flush=True)
 """
@@ -117,7 +117,8 @@ def statspai_fits(cell):
         "two_step": "heckman(d, 'ys', xs, 's', xs + ['z'])",
         "heckman": f"heckman(d, 'ys', xs, 's', xs + ['z'], method='ml'{errors})",
     }
-    if cell.model in calls:
+    # Its Tobit and Heckman likelihoods are over 20 times slower than gretl's, so only the headline cells wait for them.
+    if cell.model in calls and (cell.model in ("truncated", "two_step") or cell.goal > 2 or cell.rows < 10_000):
         yield "StatsPAI", f"peer.{calls[cell.model]}"
 
 

@@ -25,6 +25,7 @@ CASES = {
     "text_in_numeric_column": (with_cell("x", 7, "n/a"), TOBIT, {}, "'x' has text among its numbers, first in row 7"),
     "text_in_numeric_column as digits": ({"x": DATA.x.round(2).astype(str)}, TOBIT, {}, "numbers written as text"),
     "text_in_numeric_column as 1,5": ({"x": [f"{v:.2f}".replace(".", ",") for v in DATA.x]}, TOBIT, {}, "'x'"),
+    "text_in_numeric_column with units": ({"x": [f"{v:.1f} kg" for v in DATA.x]}, TOBIT, {}, "'x' has text"),
     "not_numeric": ({}, {**TOBIT, "formula": "spend ~ log(region)"}, {}, "'region' holds text"),
     "not_finite": (with_cell("x", 9, np.inf), TOBIT, {}, "'x' is infinite in row 9"),
     "not_finite outcome": (with_cell("spend", 4, -np.inf), TOBIT, {}, "'spend' is infinite in row 4"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class ComparisonPlan(Plan[ComparisonResult]):
         self._fitted = {name: found for name, found in self._outcomes.items() if isinstance(found, Analysis)}
         if not self._fitted:
             with _about_model(0):
-                raise self._outcomes[name_of(spec.models[0])]  # type: ignore[misc]
+                raise cast(CenselError, self._outcomes[name_of(spec.models[0])])
         self._positions = {
             name: np.searchsorted(sample.frame.rows, analysis.estimator.sample.frame.rows)
             for name, analysis in self._fitted.items()
@@ -74,7 +74,7 @@ class ComparisonPlan(Plan[ComparisonResult]):
         selections = [m.observed_rows(shared.frame) for m in self._spec.models if isinstance(m, SelectionModel)]
         for model, screen in zip(self._spec.models, screens, strict=True):
             needed = [] if isinstance(model, SelectionModel) else selections
-            shared.drop("missing_value", np.logical_and.reduce([screen.incomplete, *needed]))  # type: ignore[arg-type]
+            shared.drop("missing_value", np.logical_and.reduce([screen.incomplete, *needed]))
         return shared
 
     def _check_variables(self) -> None:

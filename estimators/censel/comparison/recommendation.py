@@ -69,7 +69,7 @@ def _under_selection(fits: Fits, agreement: float | None) -> tuple[str, str, Evi
     tests = {test.code: test for corrected in reversed(CORRECTIONS) if corrected in fits
              for test in fits[corrected].tests if test.p_value is not None}  # fmt: skip
     exclusion, independence = tests.get("exclusion_wald"), tests.get("independence_wald")
-    strength = exclusion and (exclusion.statistic or 0.0) / (exclusion.df or 1)
+    strength = (exclusion.statistic or 0.0) / (exclusion.df or 1) if exclusion else None
     evidence = Evidence(
         selected_share=selection.selected_share,
         exclusion_strength=strength,

@@ -68,17 +68,25 @@ def build_design(formula: Formula, sample: Frame, rows: Integers | None, observa
     if formula.has_intercept:
         transform[:, 0] -= transform @ means[kept]
     terms = [encoding.names[position] for position in kept]
+    omitted, warnings = _omissions(encoding, terms, None if rows is None else sample)
+    frame.forget()
+    return Design(encoding, terms, omitted, matrix[: len(kept)], transform.T, rows, warnings)
 
-    constant = [factor.name for factor in encoding.categorical_factors() if len(encoding.categories[factor.name]) == 1]
+
+def _omissions(encoding: Encoding, terms: list[str], wider: Frame | None) -> tuple[dict[str, str], list[Notice]]:
+    """The terms with no coefficient, each with the reason. ``wider`` is the sample, if the design is on part of it."""
+    formula, factors = encoding.formula, encoding.categorical_factors()
+    constant = [factor.name for factor in factors if len(encoding.categories[factor.name]) == 1]
     collinear = sorted(set(encoding.names) - set(terms), key=encoding.names.index) + constant * formula.has_intercept
     omitted = dict.fromkeys(collinear, "Dropped: it is a linear combination of earlier terms on the rows in use.")
     warnings = []
     if collinear:
         message = f"Dropped from the {formula.field[-1]} as collinear with earlier terms: {listed(collinear)}."
         warnings.append(Notice(code="collinear_terms", message=message))
-    for factor in encoding.categorical_factors() if rows is not None else ():
+    for factor in factors:
         name, seen = factor.columns[0], encoding.categories[factor.name]
-        if absent := [level for level in levels_present(name, sample.column(name), formula.field) if level not in seen]:
+        levels = levels_present(name, wider.column(name), formula.field) if wider else seen
+        if absent := [level for level in levels if level not in seen]:
             reason = "No row with this level has the outcome observed."
             omitted.update({f"{factor.name}[T.{level}]": reason for level in absent})
             message = (
@@ -86,8 +94,7 @@ def build_design(formula: Formula, sample: Frame, rows: Integers | None, observa
                 "coefficient and no prediction in this equation. Merge it with another level to get one."
             )
             warnings.append(Notice(code="level_not_observed", message=message))
-    frame.forget()
-    return Design(encoding, terms, omitted, matrix[: len(kept)], transform.T, rows, warnings)
+    return omitted, warnings
 
 
 def _check_size(encoding: Encoding, rows: int, observations: float) -> None:

@@ -12,6 +12,9 @@ from censel.numerics.arrays import Integers, Mask
 
 # Numbers as people type them, with separators, a currency sign or a percent sign.
 LOOKS_NUMERIC = re.compile(r"\s*[-+\u2212]?[$€£]?\.?\d[\d.,' \u00a0]{0,40}(?:[eE][-+]?\d+)?\s?[%€]?\s*")
+# A few levels like "2 kids" are categories. Many like "71.5 kg" or "(12)" are a numeric column with its units.
+NUMBER_WITH_UNIT = re.compile(r"\s*[-+(]?[$€£]?\d[\d.,]{0,40}\s?[^\d]{0,12}")
+MOST_NUMBERED_LEVELS = 20
 BOOLEANS = {"False": 0.0, "True": 1.0}
 
 
@@ -48,7 +51,9 @@ def refuse_as_numbers(name: str, column: Labels, field: FieldPath) -> NoReturn:
 
 
 def _numeric_levels(column: Labels) -> Mask:
-    return np.array([LOOKS_NUMERIC.fullmatch(level) is not None for level in column.levels], dtype=bool)
+    many = len(column.levels) > MOST_NUMBERED_LEVELS
+    found = [LOOKS_NUMERIC.fullmatch(level) or (many and NUMBER_WITH_UNIT.fullmatch(level)) for level in column.levels]
+    return np.array([*map(bool, found)], dtype=bool)
 
 
 def _refuse_text(name: str, column: Labels, field: FieldPath, otherwise: str) -> NoReturn:

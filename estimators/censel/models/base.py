@@ -24,7 +24,7 @@ InferenceKind = Literal["classical", "robust", "cluster", "bootstrap", "none"]
 
 def require_type(schema: dict[str, Any]) -> None:
     """The library can default the tag, but a request has to give it."""
-    schema["required"] = ["type", *(name for name in schema["required"] if name != "type")]
+    schema["required"] = ["type", *(name for name in schema.get("required", []) if name != "type")]
     schema["properties"]["type"].pop("default", None)
 
 

@@ -46,6 +46,7 @@ class CorrelatedEstimator(LikelihoodEstimator):
         super().__init__(model, sample, layout)
         keys = [index.key for index in layout.indices if index.key.startswith("atanh_rho")]
         self.correlations = {key.removeprefix("atanh_"): layout.position(key) for key in keys}
+        self._mean_weight = sample.observations / sample.size
         self._bound[list(self.correlations.values())] = EDGE
 
     def estimate(self, weights: Array, start: Estimate | None = None) -> Estimate:
@@ -120,17 +121,28 @@ class CorrelatedEstimator(LikelihoodEstimator):
         return [points[node] for node in sorted(points)]
 
     def _polish(self, surface: Surface, start: Array, tolerance: float) -> Climb:
-        """Climb with everything free. Where the likelihood goes flat in a correlation, try holding it at 1."""
+        """Climb with everything free, to a maximum inside or to the boundary."""
+        if any(abs(start[at]) >= GRID[-1] for at in self.correlations.values()):
+            # From the end of the grid the likelihood mostly flattens out, which a rough climb sees much sooner.
+            rough = surface.climb(start, self._reach, self._bound, 1e-6 * self._mean_weight, rough=True)
+            if held := self._held_at_edge(surface, rough, tolerance):
+                return held
+            start = rough.parameters
         climb = surface.climb(start, self._reach, self._bound, tolerance)
+        return self._held_at_edge(surface, climb, tolerance) or climb
+
+    def _held_at_edge(self, surface: Surface, climb: Climb, tolerance: float) -> Climb | None:
+        """Where a climb went flat in a correlation, the maximum with that held at 1, if it is no lower."""
+        best = None
         for at in self.correlations.values():
-            flat = -climb.hessian[at, at] < 1e-3 * surface.total_weight / self.sample.size
+            flat = -climb.hessian[at, at] < 1e-2 * self._mean_weight
             if abs(climb.parameters[at]) < EDGE and (flat or not climb.converged) and math.isfinite(climb.value):
                 edge = climb.parameters.copy()
                 edge[at] = math.copysign(EDGE, edge[at])
                 held = surface.climb(edge, self._reach, self._bound, tolerance)
                 if held.converged and held.value > climb.value - 1e-9 * surface.total_weight:
-                    climb = held
-        return climb
+                    best = climb = held
+        return best
 
     def _place(self, estimate: Estimate) -> str:
         where = ", ".join(

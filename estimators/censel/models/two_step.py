@@ -101,8 +101,10 @@ class TwoStepEstimator(Estimator):
     def through_index(self, lines: Array, factors: Array) -> Array:
         """The derivative in the probit's coefficients of weighted sums whose rows move by ``lines * factors``."""
         weighted = factors * self.data.outcome.restrict(self.sample.weights)
-        chunks = row_chunks(len(weighted), len(lines))
-        return np.sum([(lines[:, at] * weighted[at]) @ self._selection_regressors[:, at].T for at in chunks], axis=0)
+        total = np.zeros((len(lines), len(self.first)))
+        for rows in row_chunks(len(weighted), len(lines)):
+            total += (lines[:, rows] * weighted[rows]) @ self._selection_regressors[:, rows].T
+        return total
 
     def describe(self, estimate: Estimate, level: float | None) -> Findings:
         findings = self.data.findings(self.layout, estimate.detail.probit.parameters, self.data.project(self.outcome))

@@ -93,7 +93,7 @@ def fill_log_cdf(h: Array, k: Array, signs: Array, atanh_rho: float, out: Array)
     """log Phi2(h, k, sign * rho) for each row, where every sign is 1 or -1."""
     out[:] = 0.0
     if abs(atanh_rho) <= WIDEST_SHARED:
-        rule = int(2.3 + 2.6 * abs(atanh_rho))
+        rule = int(2.3 + 2.6 * abs(atanh_rho)) if atanh_rho else 0
         for node in range(4 * rule):
             u = atanh_rho * NODES[rule, node]
             weight = atanh_rho * WEIGHTS[rule, node] / (2 * math.pi * math.cosh(u))

@@ -113,7 +113,7 @@ def comparison_grids(comparison: ComparisonResult) -> list[Grid]:
 def simulation_grid(study: SimulationResult) -> Grid:
     header = ["Estimator", "% bias", "RMSE", "ASE/RMSE", "Coverage", "Mean prediction", "Failed", "Boundary"]
     several_terms = len({row.term for row in study.summaries}) > 1
-    rows, design, settings = [], None, study.settings()
+    rows, design, settings = [], -1, study.settings()
     for summary in study.summaries:
         if summary.design != design and 0 <= (design := summary.design) < len(study.designs):
             rows.append(_heading(settings[design].capitalize(), len(header) - 1))

@@ -6,10 +6,16 @@ import numpy as np
 
 from censel.inference.uncertainty import with_nulls
 from censel.numerics.arrays import Array
-
-# A replication's record: these, then each term's estimate, then each term's standard error.
-STATUS, CRITICAL_VALUE, MEAN, MEAN_OVER_OBSERVED, OBSERVED_SHARE, FIRST_ESTIMATE = range(6)
-USED, FAILED, BOUNDARY = 0.0, 1.0, 2.0
+from censel.simulation.records import (
+    BOUNDARY,
+    CRITICAL_VALUE,
+    FIRST_ESTIMATE,
+    MEAN,
+    MEAN_OVER_OBSERVED,
+    OBSERVED_SHARE,
+    STATUS,
+    USED,
+)
 
 
 def _mean(values: Array) -> tuple[float, float]:

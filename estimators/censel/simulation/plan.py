@@ -2,35 +2,24 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from censel.comparison.rivals import Rival, common_target, standard_rivals
 from censel.data.frame import Frame
 from censel.data.table import Table, TableLike, as_table
-from censel.errors import CenselError, LimitError, SpecError, quoted, suggestion
-from censel.inference.covariance import analytic_covariance, degrees_of_freedom
+from censel.errors import LimitError, SpecError, quoted, suggestion
 from censel.inference.options import seed_or_fresh
-from censel.inference.predictor import Predictor
-from censel.inference.uncertainty import critical_value
 from censel.limits import MAX_SIMULATED_ESTIMATES
-from censel.numerics.arrays import Array, Mask
-from censel.numerics.jets import Jet
 from censel.plan import Plan, Progress
-from censel.simulation import performance as record
 from censel.simulation.designs import Design, LikeMyData, World
+from censel.simulation.performance import performance
+from censel.simulation.records import Outcomes, replicate
 from censel.simulation.schemas import SimulationResult, SimulationSpec, Summary
 
 ROWS_PER_STEP = 10_000
 MOST_PER_STEP = 25
-
-
-class Outcomes(NamedTuple):
-    """One rival's records in a step, one replication to a line."""
-
-    records: Array
-    failures: Counter[str]
 
 
 class SimulationPlan(Plan[SimulationResult]):
@@ -68,48 +57,12 @@ class SimulationPlan(Plan[SimulationResult]):
     def run(self, step: int) -> list[Outcomes]:
         position, numbers = self._blocks[step]
         world = self._world(position)
-        rivals, width = self._rivals(position, world), record.FIRST_ESTIMATE + 2 * len(world.truths)
-        outcomes = [Outcomes(np.full((len(numbers), width), np.nan), Counter()) for _ in rivals]
-        for line, number in enumerate(numbers):
-            table = world.draw(self._generator(position, number))
-            frame = Frame(table)
-            frame = frame.where(~frame.missing(world.model.equation().regressors, ("data",)))
-            observed = world.model.observed_rows(frame)
-            for rival, (records, failures) in zip(rivals, outcomes, strict=True):
-                try:
-                    self._measure(rival, frame, observed, list(world.truths), records[line])
-                except CenselError as error:
-                    records[line, record.STATUS] = record.FAILED
-                    failures[error.code] += 1
-        return outcomes
-
-    def _measure(self, rival: Rival, frame: Frame, observed: Mask, terms: list[str], line: Array) -> None:
-        estimator = rival.model.prepare(rival.sample(frame.table, None, None, None))
-        estimate, layout = estimator.estimate(estimator.sample.weights), estimator.layout
-        line[record.STATUS] = record.BOUNDARY if estimate.held else record.USED
-        if estimate.held:
-            return
-        covariance = analytic_covariance(
-            estimator, estimate, "classical" if rival.model.has_classical_errors else "robust"
-        )
-        natural, key = layout.to_natural @ estimate.parameters, layout.indices[0].key
-        for at, term in enumerate(terms):
-            if term in layout.designs[key].terms and (key, term) not in estimator.unidentified():
-                position = layout.position(key, term)
-                line[record.FIRST_ESTIMATE + at] = natural[position]
-                variance = layout.to_natural[position] @ covariance @ layout.to_natural[position]
-                line[record.FIRST_ESTIMATE + len(terms) + at] = np.sqrt(max(variance, 0.0))
-        line[record.CRITICAL_VALUE] = critical_value(self._spec.confidence_level, degrees_of_freedom(estimator))
-        target = common_target(estimator.model, "latent")
-        if target.has_level:
-            predictor = Predictor.of(estimator, estimator.constants(estimate))
-            equations = predictor.inputs(target)[0].items()
-            indices = {key: Jet(natural[equation.block] @ equation.matrix(frame)) for key, equation in equations}
-            predictions = predictor.evaluate(target, indices, frame).value
-            line[record.MEAN] = predictions.sum() / len(predictions)
-            if observed.any():
-                line[record.MEAN_OVER_OBSERVED] = predictions @ observed / np.count_nonzero(observed)
-        line[record.OBSERVED_SHARE] = np.count_nonzero(observed) / len(observed)
+        frames = [Frame(world.draw(self._generator(position, number))) for number in numbers]
+        complete = ~frames[0].missing(world.model.equation().regressors, ("data",))
+        frames = [frame.where(complete) for frame in frames]
+        observed = [world.model.observed_rows(frame) for frame in frames]
+        level, terms = self._spec.confidence_level, list(world.truths)
+        return [replicate(rival, frames, observed, terms, level) for rival in self._rivals(position, world)]
 
     def finish(self, parts: Sequence[list[Outcomes]]) -> SimulationResult:
         by_design: dict[int, list[list[Outcomes]]] = {}
@@ -123,9 +76,9 @@ class SimulationPlan(Plan[SimulationResult]):
                 failures = sum((outcome.failures for outcome in outcomes), Counter[str]())
                 is_probability = common_target(rival.model, "latent").is_probability
                 for at, (term, truth) in enumerate(world.truths.items()):
-                    figures = record.performance(records, at, truth, is_probability)
+                    figures = performance(records, at, truth, is_probability)
                     name = {"design": position, "estimator": rival.name, "term": term, "true_value": truth}
-                    summaries.append(Summary(**name, **figures, failures=dict(failures)))  # type: ignore[arg-type]
+                    summaries.append(Summary(**name, **figures, failures=dict(failures)))
         return SimulationResult(
             designs=self._spec.designs,
             replications=self._spec.replications,
