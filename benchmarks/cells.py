@@ -137,7 +137,7 @@ CELLS = [
     Cell("heckman", rows=1000, replications=999, goal=30),
     *(Cell(model) for model in ("ols", "truncated", "interval", "hurdle", "probit_selection", "switching")),
     Cell("series_selection", inference="robust"),
-    *(replace(cell, rows=rows) for cell in (TOBIT, QUANTILE) for rows in (200, 10_000, 200_000, 2_000_000)),
+    *(replace(cell, rows=rows) for cell in (TOBIT, QUANTILE) for rows in (200, 10_000, 1_000_000, 2_000_000)),
     *(replace(CLAD, rows=rows) for rows in (200, 10_000, 100_000, 1_000_000)),
     *(Cell(model, rows=10_000) for model in ("ols", "probit", "two_step", "heckman", "bivariate_probit")),
     *(Cell(model, rows=1_000_000) for model in ("ols", "probit", "two_step", "heckman")),

@@ -30,8 +30,9 @@ from censel.numerics.quantile.problem import (
 
 OCTAVES = 2048
 STRIDE = 7
-# Sketching pays once the rows outnumber one octave's quota by this factor.
-WORTH_SKETCHING = 20
+# Sketching pays once the rows outnumber one octave's quota by this factor, and sooner if they overflow the cache.
+WORTH_SKETCHING, WORTH_SKETCHING_UNCACHED = 20, 8
+CACHED_CELLS = 400_000
 
 
 @inlined
@@ -104,7 +105,7 @@ def descend(problem: Problem, vertex: Vertex, index: Array, care: float) -> floa
     b, _, basis = vertex
     terms, rows = problem.design.shape
     quota = care * (3 * terms + (0.5 + terms / 80) * np.sqrt(rows))
-    if rows > WORTH_SKETCHING * quota:
+    if rows > (WORTH_SKETCHING if rows * terms < CACHED_CELLS else WORTH_SKETCHING_UNCACHED) * quota:
         centre, before, exact = b.copy(), np.empty(rows), np.empty(rows, np.bool_)
         project(problem.design, b, before)
         loss, rounds = total_loss(problem, before), 0
