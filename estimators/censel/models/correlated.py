@@ -62,7 +62,7 @@ class CorrelatedEstimator(LikelihoodEstimator):
         if not maxima:
             raise self.failure(max(climbs, key=lambda climb: climb.value), weights)
         best, *others = (self._as_estimate(climb, scan) for climb in maxima)
-        return replace(best, rivals=tuple((self._place(other), other) for other in others))
+        return replace(best, rivals=tuple((self._place(other), other) for other in others)) if others else best
 
     def _as_estimate(self, climb: Climb, scan: Scan | None) -> Estimate:
         held = tuple(at for at in self.correlations.values() if abs(climb.parameters[at]) >= EDGE)
@@ -89,7 +89,9 @@ class CorrelatedEstimator(LikelihoodEstimator):
 
     def _search(self, surface: Surface, weights: Array) -> tuple[list[Climb], Scan]:
         subsample = self.subsample(weights)
-        independent = self._climb_from_cold(surface, subsample, self._holding(list(self.correlations.values())))
+        # This fit's Hessian is not needed, and on large data a pass over the rows is worth saving.
+        tolerance = self._replicate_tolerance if subsample else self._tolerance
+        independent = self._climb_from_cold(surface, subsample, self._holding([*self.correlations.values()]), tolerance)
         if not independent.converged:
             raise self.failure(independent, weights)
         scanned = subsample or surface
@@ -97,8 +99,10 @@ class CorrelatedEstimator(LikelihoodEstimator):
         profiles = {}
         for term, at in self.correlations.items():
             profiles[term] = profile = self._profile(scanned, independent.parameters, at)
-            for start in _modes(profile, at):
-                climbs.append(self._polish(surface, start, self._tolerance))
+            # A subsample errs in much the same way at every rho, and at zero its error is known.
+            centre = next(point.parameters for point in profile if point.parameters[at] == 0)
+            error = centre - independent.parameters if subsample and len(self.correlations) == 1 else 0.0
+            climbs += [self._polish(surface, start - error, self._tolerance) for start in _modes(profile, at)]
         if not any(climb.converged and climb.value >= independent.value for climb in climbs):
             climbs.append(self._polish(surface, independent.parameters, self._tolerance))
         return climbs, Scan(independent, profiles, self.subsample_size() if subsample else self.sample.size)

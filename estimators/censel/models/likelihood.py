@@ -66,7 +66,7 @@ class LikelihoodEstimator(Estimator):
         if start is not None:
             climb = surface.climb(start.parameters, self._reach, self._bound, self._replicate_tolerance)
         else:
-            climb = self._climb_from_cold(surface, self.subsample(weights), self._bound)
+            climb = self._climb_from_cold(surface, self.subsample(weights), self._bound, self._tolerance)
         if not climb.converged:
             raise self.failure(climb, weights)
         return Estimate(climb.parameters, climb.value, iterations=climb.iterations, detail=climb)
@@ -85,15 +85,15 @@ class LikelihoodEstimator(Estimator):
         thinned[rows] = weights[rows] * (weights.sum() / weights[rows].sum())
         return self.likelihood.under(thinned)
 
-    def _climb_from_cold(self, surface: Surface, subsample: Surface | None, bound: Array) -> Climb:
+    def _climb_from_cold(self, surface: Surface, subsample: Surface | None, bound: Array, tolerance: float) -> Climb:
         start = self.start()
         if subsample is not None:
             rough = subsample.climb(start, self._reach, bound, 1e-3 * subsample.total_weight, rough=True)
             if rough.converged:
-                climb = surface.climb(rough.parameters, self._reach, bound, self._tolerance)
+                climb = surface.climb(rough.parameters, self._reach, bound, tolerance)
                 if climb.converged:
                     return climb
-        return surface.climb(start, self._reach, bound, self._tolerance)
+        return surface.climb(start, self._reach, bound, tolerance)
 
     def scores(self, estimate: Estimate) -> Array:
         return self.likelihood.scores(estimate.parameters)
