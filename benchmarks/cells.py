@@ -146,6 +146,7 @@ CELLS = [
     *(replace(cell, factor=True) for cell in (TOBIT, QUANTILE, Cell("ols"), Cell("probit"), Cell("heckman"))),
     *(replace(TOBIT, censored=share) for share in (0.05, 0.9)),
     replace(CLAD, rows=1000, censored=0.05),
+    replace(CLAD, rows=1000, regressors=2),
     *(replace(cell, weights=True, missing=True) for cell in (TOBIT, QUANTILE, Cell("ols"))),
     *(Cell(model, inference=kind) for model in ("tobit", "ols", "heckman") for kind in ("robust", "cluster")),
     replace(QUANTILE, inference="robust"),

@@ -41,12 +41,12 @@ class Analysis:
         self.natural = estimator.layout.to_natural @ self.estimate.parameters
         constants = estimator.constants(self.estimate)
         self.predictor = Predictor.of(estimator, constants)
-        self.table = CoefficientTable(estimator, constants)
+        self.table = CoefficientTable(estimator, constants, self.natural)
         self.effects = Effects(estimator, self.predictor, spec.effects, spec.curves)
         classical = inference.type in ("classical", "none") and sample.weight_kind != "sampling"
         self.findings = estimator.describe(self.estimate, self.level if classical else None)
         self.restrictions = [*self._slope_restrictions(), *self.findings.restrictions]
-        size = len(self.table.values(self.natural))
+        size = len(self.table.estimates)
         self.hypotheses = [
             parse_hypothesis(text, self.table.entries, size, ("hypotheses", at))
             for at, text in enumerate(spec.hypotheses)
@@ -109,10 +109,10 @@ class Analysis:
         estimate, layout, sample = self.estimate, self.estimator.layout, self.estimator.sample
         uncertainty = self._uncertainty(draws)
         reported = self.table.of_draws(draws.parameters[draws.succeeded], estimate.parameters) if draws else None
-        coefficients = self.table.rows(self.natural, uncertainty, reported)
+        coefficients = self.table.rows(uncertainty, reported)
         covariance = None
         if uncertainty.root is not None:
-            covariance = self.table.covariance(coefficients, self.natural, uncertainty.root, reported)
+            covariance = self.table.covariance(coefficients, uncertainty.root, reported)
         inferred = []
         if len(self.effects):
             values, gradients = self.effects.evaluate(self.natural[None], self.inference.type != "none" and not draws)
@@ -163,8 +163,8 @@ class Analysis:
             for code, hypothesis, matrix, value in self.restrictions
         ]
         for text, matrix, value in self.hypotheses:
-            gaps, gradients = matrix @ self.table.values(self.natural) - value, self.table.gradients(self.natural)
-            tests.append(uncertainty.wald("linear_hypothesis", text, gaps, matrix @ gradients))
+            gaps = matrix @ self.table.estimates - value
+            tests.append(uncertainty.wald("linear_hypothesis", text, gaps, matrix @ self.table.gradients))
         return tests
 
     def _inference_summary(self, uncertainty: Uncertainty, covariance: Any, draws: Draws | None) -> InferenceSummary:

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 class CoefficientTable:
     """The reported values are the natural parameters followed by the ancillary ones."""
 
-    def __init__(self, estimator: Estimator, constants: Mapping[str, float]) -> None:
+    def __init__(self, estimator: Estimator, constants: Mapping[str, float], natural: Array) -> None:
         self._model, self._layout, self._constants = estimator.model, estimator.layout, constants
         self.entries: list[Entry] = []
         unidentified = estimator.unidentified()
@@ -38,8 +38,10 @@ class CoefficientTable:
                 for term in design.listing:
                     note = design.omitted.get(term) or unidentified.get((index.key, term))
                     self.entries.append(Entry(index.name, term, index.tau, None if note else positions[term], note))
-        names = self._ancillary(np.ones(self._layout.size), derivatives=False)
-        self.entries += [Entry("ancillary", name, None, at) for at, name in enumerate(names, self._layout.size)]
+        ancillary = self._ancillary(natural, derivatives=True)
+        self.entries += [Entry("ancillary", name, None, at) for at, name in enumerate(ancillary, len(natural))]
+        self.estimates = np.append(natural, [jet.value for jet in ancillary.values()])
+        self.gradients = np.vstack([np.eye(len(natural)), *(self._layout.join(j.first) for j in ancillary.values())])
 
     def _ancillary(self, natural: Array, derivatives: bool) -> dict[str, Jet]:
         def index(key: str) -> Jet:
@@ -47,7 +49,7 @@ class CoefficientTable:
 
         return self._model.ancillary(Point(index, float, self._constants))
 
-    def values(self, natural: Array) -> Array:
+    def _values(self, natural: Array) -> Array:
         """For one vector of natural parameters, or for one to a line."""
         ancillary = self._ancillary(natural, derivatives=False).values()
         return np.concatenate([natural, *(jet.value[..., None] for jet in ancillary)], axis=-1)
@@ -59,23 +61,19 @@ class CoefficientTable:
         """
         natural = draws @ self._layout.to_natural.T
         rounding = 1e-13 * np.abs(self._layout.to_natural) @ np.abs(estimate)
-        centre = self._layout.to_natural @ estimate
-        return self.values(np.where((np.abs(natural - centre) <= rounding).all(axis=0), centre, natural))
-
-    def gradients(self, natural: Array) -> Array:
-        ancillary = self._ancillary(natural, derivatives=True).values()
-        return np.vstack([np.eye(len(natural)), *(self._layout.join(jet.first) for jet in ancillary)])
+        centre = self.estimates[: len(estimate)]
+        return self._values(np.where((np.abs(natural - centre) <= rounding).all(axis=0), centre, natural))
 
     def point_estimates(self, natural: Array) -> list[PointEstimate]:
-        values = with_nulls(self.values(natural))
+        values = with_nulls(self._values(natural))
         return [
             PointEstimate(equation=equation, term=term, tau=tau, estimate=None if at is None else values[at])
             for equation, term, tau, at, _ in self.entries
         ]
 
-    def rows(self, natural: Array, uncertainty: Uncertainty, draws: Array | None) -> list[Coefficient]:
+    def rows(self, uncertainty: Uncertainty, draws: Array | None) -> list[Coefficient]:
         """``draws`` are of the reported values."""
-        inferred = uncertainty.infer(self.values(natural), self.gradients(natural), draws)
+        inferred = uncertainty.infer(self.estimates, self.gradients, draws)
         rows = []
         for equation, term, tau, position, note in self.entries:
             fields = {"note": note} if position is None else inferred[position]
@@ -84,9 +82,9 @@ class CoefficientTable:
             rows.append(Coefficient(equation=equation, term=term, tau=tau, **fields))
         return rows
 
-    def covariance(self, rows: list[Coefficient], natural: Array, root: Array, draws: Array | None) -> list[Any]:
+    def covariance(self, rows: list[Coefficient], root: Array, draws: Array | None) -> list[Any]:
         """In the order of the table, with nulls for rows that have no standard error."""
-        spread = self.gradients(natural) @ root if draws is None else (draws - draws.mean(axis=0)).T
+        spread = self.gradients @ root if draws is None else (draws - draws.mean(axis=0)).T
         spread = spread[[entry.position or 0 for entry in self.entries]]
         spread[[row.std_error is None for row in rows]] = np.nan
         with np.errstate(over="ignore", invalid="ignore"):
