@@ -26,6 +26,7 @@ CASES = {
     "text_in_numeric_column as digits": ({"x": DATA.x.round(2).astype(str)}, TOBIT, {}, "numbers written as text"),
     "text_in_numeric_column as 1,5": ({"x": [f"{v:.2f}".replace(".", ",") for v in DATA.x]}, TOBIT, {}, "'x'"),
     "text_in_numeric_column with units": ({"x": [f"{v:.1f} kg" for v in DATA.x]}, TOBIT, {}, "'x' has text"),
+    "ambiguous_levels": (with_cell("region", 6, "North "), TOBIT, {}, "'north' and, in row 6, 'North '"),
     "not_numeric": ({}, {**TOBIT, "formula": "spend ~ log(region)"}, {}, "'region' holds text"),
     "not_finite": (with_cell("x", 9, np.inf), TOBIT, {}, "'x' is infinite in row 9"),
     "not_finite outcome": (with_cell("spend", 4, -np.inf), TOBIT, {}, "'spend' is infinite in row 4"),
@@ -162,3 +163,9 @@ def test_pandas_types_give_the_plain_result():
     )
     model = censel.Probit(formula="buys ~ x + region")
     assert censel.fit(typed, model).coefficients == censel.fit(DATA.to_dict("list"), model).coefficients
+
+
+def test_wrapping_a_column_in_c_keeps_levels_that_look_like_accidents():
+    data = DATA.assign(region=DATA.region.map({"east": "AA", "north": "Aa", "west": "aa"}), flag=DATA.flag.astype(str))
+    wrapped = censel.fit(data, censel.OLS(formula="latent ~ C(region) + C(flag)"))
+    assert_allclose(wrapped.estimates(), censel.fit(DATA, censel.OLS(formula="latent ~ region + flag")).estimates())

@@ -193,6 +193,12 @@ def test_a_damaged_document_is_refused(damage):
         censel.predict(document, DATA)
 
 
+def test_a_document_whose_numbers_cannot_be_evaluated_predicts_nulls():
+    document = censel.fit(DATA, MODELS["series"], inference="robust").fitted_model.model_dump()
+    document["constants"]["basis_sd"] = 0
+    assert censel.predict(document, DATA[:2]).predictions[0].estimate == [None, None]
+
+
 SAVED = json.loads(Path(__file__).with_name("fitted_models_v1.json").read_text())
 
 

@@ -1,6 +1,7 @@
 """Telling categories from numbers, and finding a column's levels."""
 
 import re
+import unicodedata
 from typing import NoReturn
 
 import numpy as np
@@ -27,7 +28,7 @@ def level_number(level: str) -> float:
 
 
 def is_categorical(name: str, column: Column, field: FieldPath) -> bool:
-    """Whether a column written bare in a formula is categorical. One that is mostly numbers is refused."""
+    """Whether a column written bare in a formula is categorical. One that looks like an accident is refused."""
     if not isinstance(column, Labels) or column.long_integers:
         return False
     if not column.declared:
@@ -35,7 +36,24 @@ def is_categorical(name: str, column: Column, field: FieldPath) -> bool:
         numeric = _numeric_levels(column)
         if 2 * counts[numeric].sum() > counts.sum() or 2 * (numeric & (counts > 0)).sum() > (counts > 0).sum():
             _refuse_text(name, column, field, f" If they are categories, write C({name[:60]}).")
+        _refuse_respellings(name, column, field)
     return True
+
+
+def _refuse_respellings(name: str, column: Labels, field: FieldPath) -> None:
+    """'North' beside 'north' may be a slip or, like genotypes, two real levels. Only the caller knows."""
+    first_spellings: dict[str, int] = {}
+    for code, level in enumerate(column.levels):
+        plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
+        if (first := first_spellings.setdefault(plain, code)) != code:
+            rare, usual = sorted([first, code], key=lambda spelling: np.count_nonzero(column.codes == spelling))
+            raise DataError(
+                "ambiguous_levels",
+                field,
+                f"Column {quoted(name)} has {quoted(column.levels[usual])} and, in row "
+                f"{np.argmax(column.codes == rare) + 1:,}, {quoted(column.levels[rare])}, which differ only in case, "
+                f"spacing, a full stop or Unicode form. Spell them alike, or keep both with C({name[:60]}).",
+            )
 
 
 def refuse_as_numbers(name: str, column: Labels, field: FieldPath) -> NoReturn:

@@ -42,7 +42,7 @@ class SeriesSelection(SelectionModel):
 
     def powers(self, index: Jet, constants: Mapping[str, float], degree: int) -> list[Jet]:
         """Powers of the basis, standardised so that they are not nearly collinear."""
-        powers = [(BASES[self.basis](index) - constants["basis_mean"]) * (1 / constants["basis_sd"])]
+        powers = [(BASES[self.basis](index) - constants["basis_mean"]) / constants["basis_sd"]]
         while len(powers) < degree:
             powers.append(powers[-1] * powers[0])
         return powers[:degree]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from censel.data.formula import Formula
 from censel.numerics.jets import Jet
 
@@ -41,13 +43,13 @@ class Target:
         """The indices and the columns that the function reads."""
         keys: dict[str, Jet] = {}
         columns: dict[str, float] = {}
-        self.function(
-            Point(
-                lambda key: keys.setdefault(key, Jet(0.5)),
-                lambda name: columns.setdefault(name, float(len(columns))),
-                constants,
-            )
+        probe = Point(
+            lambda key: keys.setdefault(key, Jet(0.5)),
+            lambda name: columns.setdefault(name, float(len(columns))),
+            constants,
         )
+        with np.errstate(all="ignore"):
+            self.function(probe)
         return list(keys), list(columns)
 
 
