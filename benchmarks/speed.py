@@ -7,7 +7,6 @@ The peers are R with AER, quantreg and data.table; gretl; and statsmodels and St
 
 import argparse
 import json
-import os
 import re
 import subprocess
 import sys
@@ -23,7 +22,7 @@ from threadpoolctl import threadpool_limits
 import censel
 from cells import CELLS
 from load import PROGRAMS, service
-from peers import ONE_THREAD, time_peers
+from peers import time_peers
 
 MOST_INLINE_CELLS = 15_000_000
 HEADER = "| Work | Rows | Library | Inline JSON | Dataset | Job | Command | Memory | Fastest peer | Ratio | Goal |"
@@ -71,7 +70,7 @@ def time_interfaces(cell, data, client, folder):
 
     def command():
         arguments = [PROGRAMS / "censel", "fit", csv, "--request", folder / "request.json", "--json"]
-        subprocess.run(arguments, env=os.environ | ONE_THREAD, stdout=subprocess.DEVNULL, check=True)
+        subprocess.run(arguments, stdout=subprocess.DEVNULL, check=True)
 
     (folder / "request.json").write_text(json.dumps(request))
     stored, inline = json.dumps({**request, "data": dataset}).encode(), None

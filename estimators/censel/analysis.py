@@ -62,7 +62,7 @@ class Analysis:
         slopes = [
             entry.position
             for entry in self.table.entries
-            if entry.equation.startswith("outcome") and entry.term != "Intercept" and entry.position is not None
+            if entry.equation == "outcome" and entry.term != "Intercept" and entry.position is not None
         ]
         picks = self.estimator.layout.picks(slopes)
         return [Restriction("slopes_wald", "Every slope of the outcome is zero.", picks)] if slopes else []

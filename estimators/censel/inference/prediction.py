@@ -8,7 +8,7 @@ from pydantic import Field
 from censel.data.columns import Labels, number_label
 from censel.data.frame import Frame
 from censel.data.table import Table
-from censel.errors import DataError, LimitError, SpecError, listed, quoted
+from censel.errors import DataError, FieldPath, LimitError, SpecError, listed, quoted
 from censel.inference.fitted_model import FittedModel
 from censel.inference.options import ConfidenceLevel
 from censel.inference.predictor import Equation, Predictor, variables_of
@@ -64,7 +64,7 @@ def predict_table(table: Table, spec: PredictionSpec) -> PredictionResult:
     return PredictionResult(predictions=bands)
 
 
-def require_level(target: Target, field: tuple[str | int, ...]) -> None:
+def require_level(target: Target, field: FieldPath) -> None:
     if not target.has_level:
         message = f"This model identifies changes in '{target.name}' but not its level. Ask for its effects instead."
         raise SpecError("level_not_identified", field, message)

@@ -5,11 +5,12 @@ import numpy as np
 from censel.numerics.arrays import Array, Integers
 from censel.numerics.jit import inlined, kernel
 
-GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+# Steps of this size round the 64-bit integers spread as evenly as steps can.
+GOLDEN_TURN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inlined
-def _mix(state: np.uint64) -> np.uint64:
+def split_mix(state: np.uint64) -> np.uint64:
     """SplitMix64's output function (Steele, Lea and Flood 2014)."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -20,10 +21,10 @@ def _mix(state: np.uint64) -> np.uint64:
 def draw_counts(seed: int, replicate: int, owners: Integers, units: int) -> Array:
     """How often each unit comes up in as many draws, with replacement, as ``owners`` has entries."""
     counts = np.zeros(units)
-    state = _mix(_mix(np.uint64(seed) + GOLDEN_GAMMA) + np.uint64(replicate) * GOLDEN_GAMMA)
+    state = split_mix(split_mix(np.uint64(seed) + GOLDEN_TURN) + np.uint64(replicate) * GOLDEN_TURN)
     scale = len(owners) * 2.0**-52
     for _ in range(len(owners)):
-        state += GOLDEN_GAMMA
-        position = int(np.int64(_mix(state) >> np.uint64(12)) * scale)
+        state += GOLDEN_TURN
+        position = int(np.int64(split_mix(state) >> np.uint64(12)) * scale)
         counts[np.uint64(owners[np.uint64(position)])] += 1.0
     return counts

@@ -92,7 +92,7 @@ def _by_term(fits: Fits, several_quantiles: bool) -> dict[str, dict[str, list[Co
     for label, fit in fits.items():
         if (len({row.tau for row in fit.coefficients} - {None}) > 1) == several_quantiles:
             for row in fit.coefficients:
-                if row.equation.startswith("outcome") and row.estimate is not None:
+                if row.equation == "outcome" and row.estimate is not None:
                     found.setdefault(row.term, {}).setdefault(label, []).append(row)
     return found
 

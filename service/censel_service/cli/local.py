@@ -1,6 +1,5 @@
 """censel fit, compare and simulate: the service's own checks and plans, run here."""
 
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from censel.data.files.json_data import members
 from censel.data.table import Table, as_table
 from censel.plan import Plan
 from censel.report.render import Format
+from censel.results.text import printable
 from censel_service.cli.arguments import READ_OPTIONS
 from censel_service.cli.requests import Fields, comparison_request, fit_request, simulation_request
 from censel_service.problems import ProblemError, problem_for
@@ -34,7 +34,6 @@ COMMANDS: dict[str, tuple[JobKind, Callable[[Namespace, Fields], Fields]]] = {
     "simulate": ("simulation", simulation_request),
 }
 REPORT_FORMATS: dict[str, Format] = {".html": "html", ".md": "markdown", ".tex": "latex", ".csv": "csv"}
-CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def run(options: Namespace) -> None:
@@ -43,12 +42,12 @@ def run(options: Namespace) -> None:
     try:
         _check_report_path(options)
         result = _complete(_plan(options))
-        print(answer(result).content.decode() if options.json else _printable(result.summary()))
+        print(answer(result).content.decode() if options.json else result.summary())
         if options.report:
             report = make_report(result, format=REPORT_FORMATS[options.report.suffix])
             options.report.write_text(report, encoding="utf-8", newline="")
     except (CenselError, ProblemError) as error:
-        sys.exit(_printable(f"censel: {problem_for(error).detail}"))
+        sys.exit(printable(f"censel: {problem_for(error).detail}"))
 
 
 def _check_report_path(options: Namespace) -> None:
@@ -100,8 +99,3 @@ def _complete(plan: Plan[Result]) -> Result:
 
 def _misuse(message: str) -> SpecError:
     return SpecError("invalid_request", (), message)
-
-
-def _printable(text: str) -> str:
-    """A column's name must not be able to command the terminal."""
-    return CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", text)

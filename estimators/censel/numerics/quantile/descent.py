@@ -16,7 +16,6 @@ from censel.numerics.jit import inlined, kernel
 from censel.numerics.quantile.exchange import UNIDENTIFIED, Vertex, exchange
 from censel.numerics.quantile.problem import (
     BLOCK,
-    GOLDEN_TURN,
     Problem,
     add_block,
     copy_into,
@@ -27,6 +26,7 @@ from censel.numerics.quantile.problem import (
     total_loss,
     uniform,
 )
+from censel.numerics.resampling import GOLDEN_TURN
 
 OCTAVES = 2048
 STRIDE = 7

@@ -18,14 +18,13 @@ import numpy as np
 
 from censel.numerics.arrays import Array, Integers
 from censel.numerics.jit import inlined, kernel, summing_kernel
+from censel.numerics.resampling import GOLDEN_TURN, split_mix
 
 # Outcomes move by this share of their spread, so that tied rows are met one at a time.
 JITTER = 1e-9
 # Slopes change by this share, so that one of several equal minima is lowest whatever the path.
 TILT = 1e-9
 BLOCK = 1024
-# Steps of this size round the 64-bit integers spread as evenly as steps can.
-GOLDEN_TURN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Problem(NamedTuple):
@@ -45,9 +44,7 @@ class Problem(NamedTuple):
 @inlined
 def uniform(counter: int) -> float:
     """A fixed pseudo-random number in (0, 1) for each counter, by the SplitMix64 mixer."""
-    bits = np.uint64(counter + 1) * GOLDEN_TURN
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits = split_mix(np.uint64(counter + 1) * GOLDEN_TURN)
     return float(np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
